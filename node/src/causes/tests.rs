@@ -1,0 +1,68 @@
+use super::*;
+use crate::cgroup::{Limit, Resource};
+use crate::evidence::Request;
+use crate::ledger::{Holding, Kind, Level, Report};
+use crate::netlink::Usage;
+use crate::verbs::DeviceAttr;
+
+fn refused(errno: i32) -> Failure {
+    let mut device = DeviceAttr::default();
+    device.max_qp = 262_144;
+    Failure { verb: "ibv_create_qp", errno, request: Request::Qp(None), adapter: "mlx5_0".into(), device: Some(device) }
+}
+
+fn node_with_qps(all: u64, job: u64) -> Evidence {
+    let holding = Holding { adapter: "mlx5_0".into(), kind: Kind::Rc, qps: Level { current: job, peak: job } };
+    Evidence {
+        program: "./app".into(),
+        usage: vec![Usage { adapter: "mlx5_0".into(), qps: all }],
+        job: Some(Report { holdings: vec![holding], ..Report::default() }),
+        memlock_unlimited: true,
+        free_memory: Some(61 << 30),
+        ..Evidence::default()
+    }
+}
+
+fn best(failure: &Failure, evidence: &Evidence) -> (Cause, Confidence) {
+    let found = causes(failure, evidence);
+    (found[0].cause, found[0].confidence)
+}
+
+#[test]
+fn a_full_adapter_gives_the_designed_message() {
+    let failure = refused(libc::ENOMEM);
+    let message =
+        causes(&failure, &node_with_qps(261_935, 261_420))[0].message("r3735", &failure.circumstance(Some(1207)));
+    assert_eq!(
+        message,
+        "qpguard: [qp-limit] node r3735 is out of queue pairs on mlx5_0 (rank 1207, ibv_create_qp: Cannot allocate memory)\n  \
+         in use    261,935 of 262,144: this job 261,420, other jobs and the kernel 515\n  \
+         not it    locked memory is unlimited; 61 GiB of memory is free\n  \
+         fix       run the job as `mpirun qpguard ./app`, which picks settings that fit\n"
+    );
+}
+
+#[test]
+fn an_adapter_that_stops_at_half_its_reported_limit_is_likely_full() {
+    assert_eq!(best(&refused(libc::ENOMEM), &node_with_qps(130_763, 130_000)), (Cause::QpLimit, Confidence::Likely));
+}
+
+#[test]
+fn enomem_far_below_every_limit_is_unknown() {
+    assert_eq!(best(&refused(libc::ENOMEM), &node_with_qps(49_000, 48_000)).0, Cause::Unknown);
+}
+
+#[test]
+fn the_fullest_cgroup_is_named_but_only_for_its_own_errno() {
+    let limit = |max, file: &str| Limit {
+        adapter: "mlx5_0".into(),
+        resource: Resource::Objects,
+        max,
+        current: Some(170),
+        file: file.into(),
+    };
+    let evidence = Evidence { cgroup: vec![limit(900, "inner"), limit(170, "outer")], ..node_with_qps(50, 50) };
+    assert_eq!(best(&refused(libc::EAGAIN), &evidence), (Cause::CgroupLimit, Confidence::Certain));
+    assert!(causes(&refused(libc::EAGAIN), &evidence)[0].fix.ends_with("hca_object raised in outer"));
+    assert_eq!(best(&refused(libc::ENOMEM), &evidence).0, Cause::Unknown);
+}

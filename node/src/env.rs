@@ -1,0 +1,57 @@
+//! Environment variables as plain data.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+/// Lists the variables that qpguard added to this environment, each as its `receipt`.
+pub const SET_BY_US: &str = "QPGUARD_SET";
+
+/// Holds the value's fingerprint, so that a variable which a script then changes is the user's again.
+pub fn receipt(name: &str, value: &str) -> String {
+    format!("{name}:{:x}", crate::text::fingerprint(value.as_bytes()) as u32)
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Env(BTreeMap<String, String>);
+
+impl Env {
+    pub fn current() -> Self {
+        std::env::vars_os()
+            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    /// An empty value counts as unset, as it does for the libraries.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.get(name)?.trim().parse().ok()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    pub fn set_by_us(&self) -> impl Iterator<Item = &str> {
+        self.get(SET_BY_US).unwrap_or_default().split(',').filter_map(|entry| {
+            let (name, _) = entry.split_once(':')?;
+            (receipt(name, self.get(name)?) == entry).then_some(name)
+        })
+    }
+}
+
+impl<Name: Into<String>, Value: Into<String>> FromIterator<(Name, Value)> for Env {
+    fn from_iter<I: IntoIterator<Item = (Name, Value)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}

@@ -1,0 +1,62 @@
+//! What this process holds on each open device. Closing a device frees it all without a destroy for each.
+
+use qpguard_node::ledger::Kind;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+/// QPs on further devices go uncounted.
+const MOST_OPEN: usize = 256;
+const FREE: usize = 0;
+const BEING_FILLED: usize = 1;
+
+#[derive(Default)]
+pub struct OpenDevice {
+    context: AtomicUsize,
+    adapter: AtomicUsize,
+    qps: [AtomicU32; Kind::ALL.len()],
+}
+
+impl OpenDevice {
+    /// The adapter's number in the ledger.
+    pub fn adapter(&self) -> usize {
+        self.adapter.load(Relaxed)
+    }
+
+    pub fn add_qp(&self, kind: Kind) {
+        if let Some(count) = self.qps.get(kind as usize) {
+            count.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Returns how many of them there were to take.
+    pub fn take_qps(&self, kind: Kind, most: u32) -> u32 {
+        let take =
+            |count: &AtomicU32| count.fetch_update(Relaxed, Relaxed, |held| Some(held.saturating_sub(most))).ok();
+        self.qps.get(kind as usize).and_then(take).map_or(0, |held| held.min(most))
+    }
+
+    pub fn release(&self) {
+        self.context.store(FREE, Release);
+    }
+}
+
+pub struct Contexts(Vec<OpenDevice>);
+
+impl Contexts {
+    pub fn new() -> Self {
+        Self(std::iter::repeat_with(OpenDevice::default).take(MOST_OPEN).collect())
+    }
+
+    /// Two threads that meet a context at once may each add an entry for it.
+    pub fn entries(&self, context: usize) -> impl Iterator<Item = &OpenDevice> {
+        self.0.iter().filter(move |entry| entry.context.load(Acquire) == context)
+    }
+
+    pub fn add(&self, context: usize, adapter: usize) -> Option<&OpenDevice> {
+        let entry =
+            self.0.iter().find(|entry| entry.context.compare_exchange(FREE, BEING_FILLED, AcqRel, Acquire).is_ok())?;
+        entry.adapter.store(adapter, Relaxed);
+        entry.context.store(context, Release);
+        Some(entry)
+    }
+}

@@ -1,0 +1,69 @@
+//! The process's state: made at the first verb, forgotten in a forked child, closed at exit.
+
+use crate::rank::Rank;
+use crate::real::quietly;
+use std::ffi::c_char;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+/// Not a lock: a child forked while another thread is setting it up must not wait for that thread.
+static RANK: AtomicPtr<Rank> = AtomicPtr::new(ptr::null_mut());
+
+fn existing() -> Option<&'static Rank> {
+    // SAFETY: the pointer is null or a leaked Box, which is never freed.
+    unsafe { RANK.load(Acquire).as_ref() }
+}
+
+/// Runs `work` on this process's state, inside the fence of `quietly`.
+pub fn with_rank<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
+    quietly(|| existing().or_else(start).map(work))?
+}
+
+#[cold]
+fn start() -> Option<&'static Rank> {
+    // Other libraries' constructors run before ours, and may call verbs.
+    register_handlers();
+    let ours = Box::leak(Box::new(Rank::new()));
+    if RANK.compare_exchange(ptr::null_mut(), ours, AcqRel, Acquire).is_err() {
+        ours.leave_ledger();
+    }
+    existing()
+}
+
+#[ctor::ctor(unsafe)]
+fn on_load() {
+    quietly(register_handlers);
+}
+
+fn register_handlers() {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.swap(true, Relaxed) {
+        // SAFETY: the handlers take no arguments, and the C library drops them if we are unloaded.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+            libc::atexit(at_exit);
+        }
+    }
+}
+
+/// The parent's QPs are not the child's, to count or to destroy.
+extern "C" fn in_forked_child() {
+    RANK.store(ptr::null_mut(), Release);
+}
+
+extern "C" fn at_exit() {
+    quietly(|| {
+        if let Some(rank) = existing() {
+            rank.finish();
+        }
+        crate::hydra::take_leave();
+    });
+}
+
+/// AddressSanitizer aborts a program unless it is loaded first, for fear of another malloc. We define none,
+/// and a script can hand our preload to such a program. The program's own definition outranks this one.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}

@@ -1,0 +1,25 @@
+# Run by ./build, in $LAB.
+VPATH := $(ROOT)/tests/lab $(ROOT)/tests/programs
+CFLAGS := -O2 -Wall -Wextra -Werror -pthread
+
+guest: initrd node-ssh ib-persona.so small-adapter.so alltoall.openmpi alltoall.mpich
+all: guest settings.openmpi settings.mpich spawner.openmpi observe observe.asan
+
+vmlinuz: fetch-kernel
+	$<
+initrd: init vmlinuz
+	install -m 755 $< initramfs/init
+	cd initramfs && find . | cpio --quiet -o -H newc >../$@
+node-ssh: $(ROOT)/tests/lab/node-ssh.sh
+	install -m 755 $< $@
+
+%.so: %.c
+	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $(LDLIBS)
+%.openmpi: %.c
+	mpicc.openmpi $(CFLAGS) $< -o $@
+%.mpich: %.c
+	mpicc.mpich $(CFLAGS) -Wno-stringop-overflow $< -o $@
+%.asan: %.c
+	$(CC) $(CFLAGS) -fsanitize=address $< -o $@
+spawner.openmpi: settings.c
+	mpicc.openmpi $(CFLAGS) -DSPAWNS $< -o $@

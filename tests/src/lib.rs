@@ -1,0 +1,46 @@
+//! Runs shell scripts against the built product: on this machine, or in the lab's guest.
+#![forbid(unsafe_code)]
+
+mod guest;
+mod output;
+
+pub use guest::Guest;
+pub use output::Output;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The target folder, once the product and the lab in it are up to date.
+pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let build = |command: &mut Command| assert!(command.current_dir(root()).status().unwrap().success());
+    build(Command::new(env!("CARGO")).args(["build", "--release", "--locked", "--quiet"]));
+    build(Command::new(root().join("tests/lab/build")).arg("all"));
+    std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from)
+});
+
+/// Runs a bash script through `tests/lab/host`: in an empty folder, with a /dev/shm of its own.
+pub fn host(script: &str) -> Output {
+    host_with(script, [("TARGET", BUILT.join("release"))])
+}
+
+pub fn host_with(
+    script: &str,
+    env: impl IntoIterator<Item = (impl AsRef<std::ffi::OsStr>, impl AsRef<std::ffi::OsStr>)>,
+) -> Output {
+    LazyLock::force(&BUILT);
+    let mut command = Command::new("timeout");
+    command.args(["-k", "5", "300"]).arg(root().join("tests/lab/host")).arg(script).envs(env).stdin(Stdio::null());
+    let done = command.output().unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Output {
+        script: script.into(),
+        status: done.status.code().unwrap_or(-1),
+        stdout: text(&done.stdout),
+        stderr: text(&done.stderr),
+    }
+}

@@ -1,0 +1,10 @@
+//! Tests that need no adapter.
+
+mod agreement;
+mod garbage;
+mod install;
+mod invisible;
+mod users_settings;
+
+const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";
+const TWO_QUEUES: &str = "S,12288,1024,1008,64:S,65536,1024,1008,64";

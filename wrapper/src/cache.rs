@@ -1,0 +1,128 @@
+//! Results that one rank works out and the node's other ranks reuse.
+//!
+//! An entry is checked on every use, against its own checksum and against the files that it came from: a node
+//! with a stale answer would disagree with the others. Any fault here costs time only.
+
+use crate::helper::PATIENCE;
+use once_cell::sync::Lazy;
+use qpguard_node::folder::Folder;
+use qpguard_node::{sys, text};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+const SUFFIX: &str = ".cache";
+const MOST_ENTRIES: usize = 256;
+/// Part of each key, so that two builds on one node never read each other's entries.
+const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), " ", env!("BUILD_FINGERPRINT"));
+
+pub static FOLDER: Lazy<Option<Folder>> = Lazy::new(Folder::open);
+
+pub struct Computed<T> {
+    pub value: T,
+    /// The value is stale once any of these appears, changes or goes.
+    pub sources: Vec<Source>,
+    pub lifetime: Option<Duration>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Source(PathBuf, u64);
+
+impl Source {
+    /// Call this before reading the file, so that a change in between is noticed.
+    pub fn watch(path: &Path) -> Self {
+        let stamp = |found: fs::Metadata| [found.ino(), found.size(), found.ctime() as u64, found.ctime_nsec() as u64];
+        let stamp = fs::metadata(path).map(stamp).unwrap_or_default();
+        Self(path.to_owned(), text::fingerprint(stamp.map(u64::to_ne_bytes).as_flattened()))
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+struct Entry<T> {
+    value: T,
+    sources: Vec<Source>,
+    expires: Option<SystemTime>,
+}
+
+/// The cached value for `key`. Of the ranks that miss it together, one computes and the others wait.
+pub fn get<T: Serialize + DeserializeOwned>(topic: &str, key: &str, compute: impl FnOnce() -> Computed<T>) -> T {
+    match &*FOLDER {
+        Some(folder) => get_in(folder, topic, key, compute),
+        None => compute().value,
+    }
+}
+
+fn get_in<T: Serialize + DeserializeOwned>(
+    folder: &Folder,
+    topic: &str,
+    key: &str,
+    compute: impl FnOnce() -> Computed<T>,
+) -> T {
+    let path = folder.path(&format!("{topic}-{:016x}{SUFFIX}", text::fingerprint(format!("{BUILD} {key}").as_bytes())));
+    if let Some(value) = load(&path) {
+        return value;
+    }
+    let Ok(file) = File::options().read(true).write(true).create(true).truncate(false).open(&path) else {
+        return compute().value;
+    };
+    // Polled, since a holder that was stopped and not killed would block us for good.
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
+    while !sys::try_lock(&file, 0, 0) && sys::is_locked(&file, 0, 0) && started.elapsed() < PATIENCE {
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(64));
+        if let Some(value) = load(&path) {
+            return value;
+        }
+    }
+    load(&path).unwrap_or_else(|| {
+        let Computed { value, sources, lifetime } = compute();
+        let entry = Entry { value, sources, expires: lifetime.map(|lifetime| SystemTime::now() + lifetime) };
+        if let Ok(json) = serde_json::to_string(&entry) {
+            let content = format!("{:x} {json}", text::fingerprint(json.as_bytes()));
+            let _ = file.set_len(0).and_then(|()| file.write_all_at(content.as_bytes(), 0));
+        }
+        evict_oldest(folder);
+        entry.value
+    })
+}
+
+fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let content = text::read(path)?;
+    let (checksum, json) = content.split_once(' ')?;
+    let entry: Entry<T> = serde_json::from_str(json).ok()?;
+    let is_whole = u64::from_str_radix(checksum, 16) == Ok(text::fingerprint(json.as_bytes()));
+    let is_fresh = entry.expires.is_none_or(|expires| SystemTime::now() < expires)
+        && entry.sources.iter().all(|source| Source::watch(&source.0).1 == source.1);
+    (is_whole && is_fresh).then_some(entry.value)
+}
+
+fn evict_oldest(folder: &Folder) {
+    let mut entries = folder.files_ending(SUFFIX);
+    if let Some(excess) = entries.len().checked_sub(MOST_ENTRIES) {
+        entries.sort_by_cached_key(|path| fs::metadata(path).and_then(|found| found.accessed()).ok());
+        entries.iter().take(excess).for_each(|path| _ = fs::remove_file(path));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_serves_until_its_source_appears_or_it_is_damaged() {
+        let parent = tempfile::tempdir().unwrap();
+        let (folder, source) = (Folder::open_in(parent.path()).unwrap(), parent.path().join("ucx.conf"));
+        let get = |value: u32| {
+            get_in(&folder, "test", "key", || Computed { value, sources: vec![Source::watch(&source)], lifetime: None })
+        };
+        assert_eq!((get(1), get(2)), (1, 1));
+        fs::write(&source, "").unwrap();
+        assert_eq!((get(3), get(4)), (3, 3));
+        let entry = &folder.files_ending(SUFFIX)[0];
+        fs::write(entry, fs::read_to_string(entry).unwrap().replace("\"value\":3", "\"value\":9")).unwrap();
+        assert_eq!(get(5), 5);
+    }
+}

@@ -1,0 +1,19 @@
+//! The commands: where input and output meet the pure parts.
+
+mod run;
+
+use crate::cli::{Command, USAGE};
+use std::io::Write;
+
+pub fn dispatch(command: Command) -> u8 {
+    match command {
+        Command::Run(run) => run::run(run),
+        Command::QueryAdapters => print(&format!("\n{}\n", serde_json::json!(crate::node::query())), 0),
+    }
+}
+
+/// Returns `status` if the text could be written.
+fn print(text: &str, status: u8) -> u8 {
+    let mut stdout = std::io::stdout();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_or(USAGE, |()| status)
+}

@@ -1,0 +1,94 @@
+//! Reads the little that we need of an ELF file. An MPI library can be 40 MB, so never the whole.
+
+use object::elf::{FileHeader64, SHT_DYNSYM};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{NativeEndian, ReadCache, StringTable};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+pub struct Elf {
+    file: File,
+    /// Whether it has the word size, byte order and machine of this process.
+    pub is_native: bool,
+    pub loader: Option<PathBuf>,
+    /// Dynamic symbols: for one that the file defines, where its bytes lie.
+    symbols: Vec<(String, Option<(u64, u64)>)>,
+    constants: Option<(u64, u64)>,
+}
+
+/// The header's magic, class, byte order and machine.
+fn identity(file: &File) -> Option<[u8; 8]> {
+    let mut header = [0; 20];
+    file.read_exact_at(&mut header, 0).ok().filter(|()| header.starts_with(b"\x7fELF"))?;
+    [&header[..6], &header[18..]].concat().try_into().ok()
+}
+
+impl Elf {
+    /// None if it is no ELF file.
+    pub fn read(path: &Path) -> Option<Self> {
+        let file = File::open(path).ok()?;
+        let is_native = Some(identity(&file)?) == File::open("/proc/self/exe").ok().and_then(|own| identity(&own));
+        let mut elf = Self { file, is_native, loader: None, symbols: Vec::new(), constants: None };
+        elf.read_tables();
+        Some(elf)
+    }
+
+    fn read_tables(&mut self) -> Option<()> {
+        let (data, endian) = (&ReadCache::new(&self.file), NativeEndian);
+        let header = FileHeader64::<NativeEndian>::parse(data).ok()?;
+        let loader = header
+            .program_headers(endian, data)
+            .ok()?
+            .iter()
+            .find_map(|segment| segment.interpreter(endian, data).ok()?);
+        self.loader = loader.map(|path| String::from_utf8_lossy(path).into_owned().into());
+
+        let sections = header.sections(endian, data).ok()?;
+        self.constants =
+            sections.section_by_name(endian, b".rodata").and_then(|(_, section)| section.file_range(endian));
+        let table = sections.symbols(endian, data, SHT_DYNSYM).ok()?;
+        // In one read: the table's own strings would be fetched one at a time.
+        let names = sections.section(table.string_section()).ok()?.data(endian, data).ok()?;
+        let names: StringTable = StringTable::new(names);
+        for (index, symbol) in table.enumerate() {
+            let section =
+                table.symbol_section(endian, symbol, index).ok()?.and_then(|index| sections.section(index).ok());
+            let place = section.map(|section| {
+                let offset = symbol
+                    .st_value(endian)
+                    .wrapping_sub(section.sh_addr(endian))
+                    .wrapping_add(section.sh_offset(endian));
+                (offset, symbol.st_size(endian))
+            });
+            self.symbols.push((String::from_utf8_lossy(symbol.name(endian, names).ok()?).into_owned(), place));
+        }
+        Some(())
+    }
+
+    pub fn imports(&self) -> impl Iterator<Item = &str> {
+        self.symbols.iter().filter(|symbol| symbol.1.is_none()).map(|symbol| symbol.0.as_str())
+    }
+
+    pub fn exports(&self) -> impl Iterator<Item = &str> {
+        self.symbols.iter().filter(|symbol| symbol.1.is_some()).map(|symbol| symbol.0.as_str())
+    }
+
+    fn text_at(&self, (offset, size): (u64, u64)) -> Option<String> {
+        const LONGEST: u64 = 4 << 20;
+        let mut bytes = vec![0; size.min(LONGEST) as usize];
+        self.file.read_exact_at(&mut bytes, offset).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The value of an exported `const char name[]`.
+    pub fn string(&self, name: &str) -> Option<String> {
+        let place = self.symbols.iter().find(|symbol| symbol.0 == name)?.1?;
+        self.text_at(place)?.split('\0').next().map(str::to_owned)
+    }
+
+    /// The read-only data as text, with a NUL after each string.
+    pub fn constants(&self) -> String {
+        self.constants.and_then(|place| self.text_at(place)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,196 @@
+//! Learns which MPI a program uses, and what its configuration files say, without running it.
+
+mod config;
+mod elf;
+mod mpich;
+mod open_mpi;
+mod ucx;
+
+use crate::cache::{self, Computed, Source};
+use crate::settings::FileSetting;
+use crate::version::Version;
+use crate::{helper, preload};
+use elf::Elf;
+use qpguard_node::env::Env;
+use rustix::fs::Access;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub enum Mpi {
+    OpenMpi,
+    Mpich,
+    /// A script, Python, a static executable, or no MPI program at all.
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Program {
+    pub mpi: Mpi,
+    pub version: Option<Version>,
+    /// What the MPI was built with: Open MPI's components such as `btl_openib`, or a network library such as `ucx`.
+    pub parts: BTreeSet<String>,
+    /// Strongest first.
+    pub settings: Vec<FileSetting>,
+    /// Whether it can start or join other jobs, which a wrapper on the command line does not reach.
+    pub spawns: bool,
+    /// Whether the shim could stop it from starting.
+    pub refuses_preload: bool,
+}
+
+impl Program {
+    /// An unknown program may have anything.
+    pub fn may_have(&self, part: &str) -> bool {
+        self.mpi == Mpi::Unknown || self.parts.contains(part)
+    }
+}
+
+/// The variables that steer the search, and so are part of the cache's key.
+const STEERING: [&str; 12] = [
+    "PATH",
+    "HOME",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "OPAL_PREFIX",
+    "OPAL_SYSCONFDIR",
+    "OMPI_MCA_mca_base_param_files",
+    "OMPI_MCA_mca_param_files",
+    "OMPI_MCA_mca_base_param_file_prefix",
+    "OMPI_MCA_mca_base_envar_file_prefix",
+    "OMPI_MCA_mca_base_component_path",
+    "UCX_CONFIG_DIR",
+];
+
+/// Once for each node, until a file that the answer rests on changes. `None` finds only the configuration files.
+pub fn program(name: Option<&OsStr>, env: &Env) -> Program {
+    let path = name.and_then(|name| find_executable(name, env));
+    let key = format!("{path:?} {:?} {:?}", std::env::current_dir().ok(), STEERING.map(|name| env.get(name)));
+    cache::get("program", &key, || {
+        log::debug!("detecting the stack of {path:?}");
+        let mut survey = Survey { env, sources: Vec::new(), program: Program::default(), is_incomplete: false };
+        survey.examine(path.as_deref());
+        let lifetime = survey.is_incomplete.then_some(std::time::Duration::ZERO);
+        Computed { value: survey.program, sources: survey.sources, lifetime }
+    })
+}
+
+/// Where `execvp` would find it.
+pub fn find_executable(name: &OsStr, env: &Env) -> Option<PathBuf> {
+    let is_executable = |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(name.into()).filter(is_executable);
+    }
+    env.get("PATH")
+        .unwrap_or("/bin:/usr/bin")
+        .split(':')
+        .map(|folder| Path::new(".").join(folder).join(name))
+        .find(is_executable)
+}
+
+/// Reads files, and remembers each so that the cache can tell when the answer is stale.
+struct Survey<'a> {
+    env: &'a Env,
+    sources: Vec<Source>,
+    program: Program,
+    is_incomplete: bool,
+}
+
+/// The files that the loader would map for an executable.
+#[derive(Default)]
+struct Libraries(Vec<PathBuf>);
+
+impl Libraries {
+    fn named(&self, prefix: &str) -> Option<&Path> {
+        self.0.iter().map(PathBuf::as_path).find(|path| file_name(path).starts_with(prefix))
+    }
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
+
+impl Survey<'_> {
+    fn examine(&mut self, path: Option<&Path>) {
+        let libraries = path.and_then(|path| self.executable(path)).unwrap_or_default();
+        let mut ucx = libraries.named("libucs.").map(Path::to_owned);
+        if open_mpi::is_among(&libraries) {
+            self.program.mpi = Mpi::OpenMpi;
+            ucx = ucx.or(open_mpi::examine(self, &libraries));
+            open_mpi::read_settings(self, &libraries);
+        } else if !mpich::examine(self, &libraries) {
+            // A script most likely uses the installation whose tools are on the PATH.
+            let open_mpi = self.libraries_of_tool("ompi_info");
+            open_mpi::read_settings(self, &open_mpi);
+            ucx = ucx.or_else(|| self.libraries_of_tool("ucx_info").named("libucs.").map(Path::to_owned));
+        }
+        ucx::examine(self, ucx.as_deref());
+    }
+
+    fn executable(&mut self, path: &Path) -> Option<Libraries> {
+        let elf = self.elf(path)?;
+        let libraries = if elf.loader.is_some() { self.libraries(path) } else { Libraries::default() };
+        let joins_others = ["mpi_comm_spawn", "mpi_comm_connect", "mpi_comm_accept", "mpi_comm_join"];
+        self.program.spawns =
+            elf.imports().any(|name| joins_others.iter().any(|call| name.to_ascii_lowercase().starts_with(call)));
+        // Another loader means another C library, against which the shim may not link.
+        let real = |loader: &Path| loader.canonicalize().ok();
+        let is_foreign = !elf.is_native
+            || elf.loader.as_deref().is_some_and(|loader| real(loader) != own_loader().as_deref().and_then(real));
+        self.program.refuses_preload =
+            is_foreign || libraries.0.iter().any(|path| preload::is_address_sanitizer(file_name(path)));
+        Some(libraries)
+    }
+
+    fn watch(&mut self, path: &Path) {
+        self.sources.push(Source::watch(path));
+    }
+
+    fn elf(&mut self, path: &Path) -> Option<Elf> {
+        self.watch(path);
+        Elf::read(path)
+    }
+
+    /// Asks the loader itself, which runs none of the program's code for this. The variable makes it go on past
+    /// a library that it cannot find.
+    fn libraries(&mut self, path: &Path) -> Libraries {
+        let (Some(loader), Ok(path)) = (own_loader(), path.canonicalize()) else { return Libraries::default() };
+        for folder in
+            self.env.get("LD_LIBRARY_PATH").into_iter().flat_map(|list| list.split(':')).chain(["/etc/ld.so.cache"])
+        {
+            self.watch(Path::new(folder));
+        }
+        let listing = helper::output(
+            std::process::Command::new(loader).arg("--list").arg(path).env("LD_TRACE_LOADED_OBJECTS", "1"),
+        );
+        self.is_incomplete |= listing.is_none();
+        let file = |line: &str| Some(PathBuf::from(line.rsplit("=> ").next()?.trim().rsplit_once(" (0x")?.0));
+        Libraries(listing.unwrap_or_default().lines().filter_map(file).collect())
+    }
+
+    fn libraries_of_tool(&mut self, name: &str) -> Libraries {
+        let Some(tool) = find_executable(name.as_ref(), self.env) else { return Libraries::default() };
+        self.watch(&tool);
+        self.libraries(&tool)
+    }
+
+    /// Adds a configuration file, weaker than those added before it.
+    fn add_settings(&mut self, path: &Path, parse: fn(&str) -> Vec<(String, String)>, forced: bool) {
+        self.watch(path);
+        let content = qpguard_node::text::read(path).unwrap_or_default();
+        // Within a file the last line wins.
+        for (name, value) in parse(content.trim_start_matches('\u{feff}')).into_iter().rev() {
+            self.program.settings.push(FileSetting { name, value, file: path.to_string_lossy().into_owned(), forced });
+        }
+    }
+
+    fn in_home(&self, name: &str) -> Option<PathBuf> {
+        Some(Path::new(self.env.get("HOME")?).join(name))
+    }
+}
+
+fn own_loader() -> Option<PathBuf> {
+    Elf::read(Path::new("/proc/self/exe"))?.loader
+}

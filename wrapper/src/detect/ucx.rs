@@ -1,0 +1,26 @@
+//! A UCX installation: its age and its configuration files.
+
+use super::{Survey, config};
+use std::path::{Path, PathBuf};
+
+/// The library's name carries no version, but this module exists only from 1.18.
+const RECENT_MODULE: &str = "ucx/libuct_ib_mlx5.so.0";
+
+pub(super) fn examine(survey: &mut Survey, library: Option<&Path>) {
+    let beside = library.and_then(Path::parent);
+    if let Some(module) = beside.map(|folder| folder.join(RECENT_MODULE)) {
+        survey.watch(&module);
+        survey.program.parts.extend(module.exists().then(|| "ucx_1.18".to_owned()));
+    }
+    let folders = [
+        Some(PathBuf::from(".")),
+        survey.env.get("UCX_CONFIG_DIR").map(Into::into),
+        survey.in_home(""),
+        beside.map(|folder| folder.join("../etc/ucx")),
+        beside.map(|folder| folder.join("../etc")),
+        Some("/etc/ucx".into()),
+    ];
+    for folder in folders.into_iter().flatten() {
+        survey.add_settings(&folder.join("ucx.conf"), config::variables, false);
+    }
+}

@@ -1,0 +1,99 @@
+//! The MPI stacks: what each would cost as it is set up, and what else it could do. Everything here is pure.
+
+mod openib;
+pub mod receive_queues;
+mod ucx;
+
+use crate::cost::Model;
+use crate::detect::{Mpi, Program};
+use crate::fabric::Fabric;
+use crate::launcher::Launcher;
+use crate::settings::{Settings, admits};
+use crate::version::Version;
+use std::str::FromStr;
+
+#[derive(Debug)]
+pub struct Stack {
+    pub name: &'static str,
+    /// Whether the job may use this stack.
+    pub may_be_used: fn(&Context) -> bool,
+    pub offer: fn(&Context) -> Offer,
+}
+
+pub const ALL: [&Stack; 2] = [&ucx::STACK, &openib::STACK];
+
+/// All that a stack may go by. Every rank of a job has the same one.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub ranks: u64,
+    pub launcher: Option<Launcher>,
+    pub program: &'a Program,
+    /// The version that `--stack` gave.
+    pub stated_version: Option<Version>,
+    pub settings: Settings<'a>,
+    pub fabric: &'a Fabric,
+}
+
+impl Context<'_> {
+    fn version_of(&self, mpi: Mpi) -> Option<Version> {
+        self.stated_version.or(self.program.version.filter(|_| self.program.mpi == mpi))
+    }
+
+    /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
+    fn open_mpi_may_use(&self, framework: &str, component: &str) -> bool {
+        let list = format!("OMPI_MCA_{framework}");
+        match self.program.mpi {
+            Mpi::OpenMpi => {
+                self.program.may_have(&format!("{framework}_{component}"))
+                    && admits(self.settings.get(&list), &[component])
+            }
+            // The files that we found may belong to another installation than a script's, so they rule nothing out.
+            Mpi::Unknown => {
+                self.launcher != Some(Launcher::Hydra) && admits(self.settings.env.get(&list), &[component])
+            }
+            _ => false,
+        }
+    }
+}
+
+/// One way to run a stack.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Mode {
+    pub label: String,
+    pub env: Vec<(String, String)>,
+    pub model: Model,
+}
+
+#[derive(Debug, Default)]
+pub struct Offer {
+    /// What the stack will do if left alone.
+    pub current: Mode,
+    /// Cheapest first.
+    pub remedies: Vec<Mode>,
+    /// A setting of the user's that the remedies would undo, besides those that they would overwrite.
+    pub pinned_by: Option<String>,
+    /// Faults in the user's settings.
+    pub problems: Vec<String>,
+}
+
+fn set(name: &str, value: impl ToString) -> (String, String) {
+    (name.to_owned(), value.to_string())
+}
+
+/// The value of `--stack`.
+#[derive(Clone, Copy, Debug)]
+pub struct Named {
+    pub stack: &'static Stack,
+    pub version: Option<Version>,
+}
+
+impl FromStr for Named {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
+        let stack = ALL.into_iter().find(|stack| stack.name.eq_ignore_ascii_case(name.trim()));
+        let stack = stack.ok_or_else(|| format!("the stacks are {}", ALL.map(|stack| stack.name).join(", ")))?;
+        Ok(Self { stack, version: version.map(str::parse).transpose()? })
+    }
+}
