@@ -50,7 +50,7 @@ reset_lab() {
   echo 1 >/sys/fs/cgroup/lab/cgroup.kill
   while grep -q 'populated 1' /sys/fs/cgroup/lab/cgroup.events; do sleep 0.1; done
   limit_nodes max
-  rm -rf /etc/ld.so.preload /run/small-adapter /run/nodes/*/shm/* /dev/shm/* "$HOME"/{*,.openmpi}
+  rm -rf /etc/ld.so.preload /run/small-adapter /run/nodes/*/shm/* /dev/shm/* /tmp/home/{*,.openmpi}
 }
 
 # sent_packets [ADAPTER]: proof that data crossed the adapter.
@@ -85,4 +85,5 @@ export -f add_adapter limit_nodes small_adapter reset_lab sent_packets job
 export -f openmpi openmpi_openib openmpi_ucx mpich_ucx
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export UCX_UD_VERBS_ETH_DGID_CHECK=n # with the check on, UD over Soft-RoCE stalls for 30 s
+export HWLOC_PLUGINS_PATH=/nonexistent # they take a fifth of a job's time, and find nothing here
 add_adapter 0

@@ -47,32 +47,22 @@ fn offer(context: &Context) -> Offer {
     // Ethernet connects through rdmacm, which needs a per-peer queue first.
     let leads_per_peer = context.fabric.ethernet && queues.first().is_some_and(|queue| queue.kind == Kind::PerPeer);
 
-    let mut remedies = Vec::new();
-    for count in (1..=queues.len()).rev() {
-        for most_buffers in [u64::MAX, 256, 64, BATCH] {
-            let changed: Vec<_> =
-                fewer_queues(&queues, count, leads_per_peer).iter().map(|queue| capped(queue, most_buffers)).collect();
-            let label = match changed.iter().map(|queue| queue.buffers).max()
-                < queues.iter().map(|queue| queue.buffers).max()
-            {
-                true if most_buffers < u64::MAX => format!("{} of at most {most_buffers} buffers", counted(&changed)),
-                _ => counted(&changed),
-            };
+    let mut steps = Vec::new();
+    for (dropped, count) in (1..=queues.len()).rev().enumerate() {
+        for (cuts, most_buffers) in [u64::MAX, 256, 64, BATCH].into_iter().enumerate() {
+            let fewer = fewer_queues(&queues, count, leads_per_peer);
+            let changed: Vec<_> = fewer.iter().map(|queue| capped(queue, most_buffers)).collect();
+            let limit = if changed == fewer { String::new() } else { format!(" of at most {most_buffers} buffers") };
+            let env = vec![set(RECEIVE_QUEUES, receive_queues::join(&changed))];
             if changed != queues {
-                remedies.push(Mode {
-                    label,
-                    env: vec![set(RECEIVE_QUEUES, receive_queues::join(&changed))],
-                    model: model(&changed),
-                });
+                // A lost queue only wastes buffer space, while too few buffers stall senders.
+                steps.push((dropped + 2 * cuts, Mode { label: counted(&changed) + &limit, env, model: model(&changed) }));
             }
         }
     }
-    Offer {
-        current: Mode { label: counted(&queues), env: Vec::new(), model: model(&queues) },
-        remedies,
-        problems,
-        pinned_by: None,
-    }
+    steps.sort_by_key(|step| step.0);
+    let remedies = steps.into_iter().map(|step| step.1).collect();
+    Offer { current: Mode { label: counted(&queues), env: Vec::new(), model: model(&queues) }, remedies, problems, pinned_by: None }
 }
 
 fn counted(queues: &[Queue]) -> String {
