@@ -56,13 +56,21 @@ fn offer(context: &Context) -> Offer {
             let env = vec![set(RECEIVE_QUEUES, receive_queues::join(&changed))];
             if changed != queues {
                 // A lost queue only wastes buffer space, while too few buffers stall senders.
-                steps.push((dropped + 2 * cuts, Mode { label: counted(&changed) + &limit, env, model: model(&changed) }));
+                steps.push((
+                    dropped + 2 * cuts,
+                    Mode { label: counted(&changed) + &limit, env, model: model(&changed) },
+                ));
             }
         }
     }
     steps.sort_by_key(|step| step.0);
     let remedies = steps.into_iter().map(|step| step.1).collect();
-    Offer { current: Mode { label: counted(&queues), env: Vec::new(), model: model(&queues) }, remedies, problems, pinned_by: None }
+    Offer {
+        current: Mode { label: counted(&queues), env: Vec::new(), model: model(&queues) },
+        remedies,
+        problems,
+        pinned_by: None,
+    }
 }
 
 fn counted(queues: &[Queue]) -> String {
