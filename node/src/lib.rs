@@ -15,6 +15,7 @@ pub mod ledger;
 pub mod netlink;
 pub mod pmi;
 pub mod process;
+pub mod psm;
 #[allow(unsafe_code)]
 pub mod symbol;
 #[allow(unsafe_code)]

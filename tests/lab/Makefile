@@ -3,7 +3,7 @@ VPATH := $(ROOT)/tests/lab $(ROOT)/tests/programs
 CFLAGS := -O2 -Wall -Wextra -Werror -pthread
 
 guest: initrd node-ssh ib-persona.so small-adapter.so alltoall.openmpi alltoall.mpich
-all: guest settings.openmpi settings.mpich spawner.openmpi observe observe.asan
+all: guest settings.openmpi settings.mpich spawner.openmpi observe observe.asan psm-open psm2-open
 
 vmlinuz: fetch-kernel
 	$<
@@ -23,3 +23,7 @@ node-ssh: $(ROOT)/tests/lab/node-ssh.sh
 	$(CC) $(CFLAGS) -fsanitize=address $< -o $@
 spawner.openmpi: settings.c
 	mpicc.openmpi $(CFLAGS) -DSPAWNS $< -o $@
+psm-open: psm-open.c
+	$(CC) $(CFLAGS) $< -o $@ -lpsm_infinipath
+psm2-open: psm-open.c
+	$(CC) $(CFLAGS) -DPSM2 $< -o $@ -lpsm2

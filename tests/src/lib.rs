@@ -19,6 +19,7 @@ pub fn root() -> &'static Path {
 pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let build = |command: &mut Command| assert!(command.current_dir(root()).status().unwrap().success());
     build(Command::new(env!("CARGO")).args(["build", "--release", "--locked", "--quiet"]));
+    build(Command::new(env!("CARGO")).args(["build", "--locked", "--quiet", "--package", "qpguard-psm-driver"]));
     build(Command::new(root().join("tests/lab/build")).arg("all"));
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from)
 });

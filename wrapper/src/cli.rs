@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::options::Options;
+use crate::options::{MOST_CORES, MOST_RANKS, Options, count};
 use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
 
@@ -22,6 +22,8 @@ pub struct Cli {
 pub enum Command {
     /// Set the variables that make the job fit, then become PROGRAM (the default)
     Run(Run),
+    /// Tell whether a job will fit, and what to do if not
+    Plan(PlanArguments),
     /// Print what libibverbs says of each adapter
     #[command(hide = true)]
     QueryAdapters,
@@ -37,6 +39,30 @@ pub struct Run {
     /// The options as they were typed.
     #[arg(skip)]
     pub typed: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct PlanArguments {
+    /// The job's size
+    #[arg(long, value_name = "N", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
+    pub ranks: u64,
+    /// Its number of nodes, in place of --ranks-per-node
+    #[arg(long, value_name = "H", value_parser = count(MOST_RANKS), allow_negative_numbers = true, conflicts_with = "ranks_per_node")]
+    pub nodes: Option<u64>,
+    /// A node's hardware contexts [default: this node's]
+    #[arg(long, value_name = "N", value_parser = count(MOST_CORES), allow_negative_numbers = true)]
+    pub contexts: Option<u64>,
+    /// The job's cores on a node [default: one for each rank]
+    #[arg(long, value_name = "N", value_parser = count(MOST_CORES), allow_negative_numbers = true)]
+    pub job_cores: Option<u64>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub options: Options,
+    /// The program, in place of --stack; it is not run
+    #[arg(trailing_var_arg = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
 }
 
 /// On a usage error, or after printing help, returns the exit status.

@@ -5,7 +5,9 @@
 mod cache;
 mod cli;
 mod commands;
+pub mod contexts;
 pub mod cost;
+mod decision;
 pub mod detect;
 #[allow(unsafe_code)]
 mod exec;
@@ -18,6 +20,7 @@ mod notice;
 pub mod options;
 pub mod plan;
 mod preload;
+mod quote;
 mod rewrap;
 pub mod settings;
 pub mod stack;

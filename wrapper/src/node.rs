@@ -3,7 +3,6 @@
 use crate::cache::{self, Computed};
 use crate::fabric::{Adapter, Capabilities};
 use crate::helper;
-use qpguard_node::env::Env;
 use qpguard_node::sysfs::{self, Sysfs};
 use qpguard_node::{cgroup, text, verbs};
 use std::collections::BTreeMap;
@@ -11,14 +10,11 @@ use std::time::Duration;
 
 type Answers = BTreeMap<String, Capabilities>;
 
-/// None if they cannot be listed.
-pub fn adapters(env: &Env) -> Option<Vec<Adapter>> {
-    let sysfs = Sysfs::of(env);
-    let listed = sysfs.adapters()?;
+pub fn describe(listed: &[sysfs::Adapter], sysfs: &Sysfs) -> Vec<Adapter> {
     if listed.is_empty() {
-        return Some(Vec::new());
+        return Vec::new();
     }
-    let (answers, limits) = (cached_query(&listed), cgroup::limits(&sysfs));
+    let (answers, limits) = (cached_query(listed), cgroup::limits(sysfs));
     let describe = |adapter: &sysfs::Adapter| {
         let on_objects =
             limits.iter().filter(|limit| limit.adapter == adapter.name && limit.resource == cgroup::Resource::Objects);
@@ -31,7 +27,7 @@ pub fn adapters(env: &Env) -> Option<Vec<Adapter>> {
             cgroup_objects: on_objects.map(|limit| limit.max).min(),
         }
     };
-    Some(listed.iter().map(describe).collect())
+    listed.iter().map(describe).collect()
 }
 
 /// Once for each boot. The query runs in a child, so that no driver can crash us or leave anything open.

@@ -5,6 +5,7 @@ use clap::{Args, FromArgMatches};
 use qpguard_node::text;
 
 pub const MOST_RANKS: u64 = 100_000_000;
+pub const MOST_CORES: u64 = 65_535;
 /// QP numbers have 24 bits, but some software adapters report more.
 pub const MOST_QPS: u64 = i32::MAX as u64;
 
@@ -19,6 +20,18 @@ pub struct Options {
     /// The most ranks on any node
     #[arg(long, value_name = "L", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
     pub ranks_per_node: Option<u64>,
+    /// Put this many ranks on each hardware context, whatever else runs on the node
+    #[arg(long, value_name = "K", value_parser = count(8), allow_negative_numbers = true)]
+    pub ranks_per_context: Option<u64>,
+    /// The CPUs that the scheduler hands out on a node [default: its cores]
+    #[arg(long, value_name = "N", value_parser = count(MOST_CORES), allow_negative_numbers = true)]
+    pub cores: Option<u64>,
+    /// The job spawns more ranks: leave contexts for them, and change nothing job-wide unasked
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub spawn: Option<bool>,
+    /// Wait this long for hardware contexts that other jobs hold
+    #[arg(long, value_name = "SECONDS")]
+    pub wait: Option<u32>,
     /// Do not preload libqpguard.so
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub no_preload: Option<bool>,

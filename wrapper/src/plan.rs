@@ -7,7 +7,7 @@ use crate::launcher::Launcher;
 use crate::layout::Layout;
 use crate::options::Options;
 use crate::settings::Settings;
-use crate::stack::{self, Context, Mode, Stack};
+use crate::stack::{self, Context, Family, Mode, Stack};
 use qpguard_node::env::Env;
 
 #[derive(Clone, Copy)]
@@ -69,23 +69,31 @@ impl Plan {
     }
 }
 
+impl<'a> Request<'a> {
+    pub fn context(self) -> Context<'a> {
+        Context {
+            ranks: self.ranks,
+            launcher: self.launcher,
+            program: self.program,
+            stated_version: self.options.stack.and_then(|named| named.version),
+            settings: Settings { env: self.env, files: &self.program.settings },
+            fabric: self.fabric,
+        }
+    }
+}
+
 pub fn plan(request: Request) -> Plan {
-    let named = request.options.stack;
-    let context = Context {
-        ranks: request.ranks,
-        launcher: request.launcher,
-        program: request.program,
-        stated_version: named.and_then(|named| named.version),
-        settings: Settings { env: request.env, files: &request.program.settings },
-        fabric: request.fabric,
-    };
-    let stacks = match named {
-        Some(named) => vec![named.stack],
+    let context = request.context();
+    let stacks = match request.options.stack.map(|named| named.family) {
+        Some(Family::Verbs(stack)) => vec![stack],
+        Some(Family::Contexts(_)) => Vec::new(),
+        None if request.program.links_psm() => Vec::new(),
         None => stack::ALL.into_iter().filter(|stack| (stack.may_be_used)(&context)).collect(),
     };
     let stated_layout = request.options.ranks_per_node.map(Layout::RanksPerNode);
     let shapes = stated_layout.as_ref().unwrap_or(request.layout).shapes(request.ranks);
-    let partial = request.partial.or(request.program.spawns.then_some("this program can spawn or join other jobs"));
+    let spawns = request.program.spawns || request.options.spawn == Some(true);
+    let partial = request.partial.or(spawns.then_some("this program can spawn or join other jobs"));
     Plan {
         limits: request.fabric.limits,
         stacks: stacks.iter().map(|stack| plan_stack(stack, &context, &shapes, partial)).collect(),

@@ -1,6 +1,7 @@
 //! From evidence to a named cause. Everything here is pure.
 
 mod cgroup_limit;
+pub mod contexts;
 mod qp_limit;
 
 use crate::evidence::{Evidence, Failure};
@@ -10,6 +11,8 @@ use crate::{sys, text};
 pub enum Cause {
     QpLimit,
     CgroupLimit,
+    PsmContexts,
+    LinkDown,
     Unknown,
 }
 
@@ -18,7 +21,21 @@ impl Cause {
         match self {
             Self::QpLimit => "qp-limit",
             Self::CgroupLimit => "cgroup-limit",
+            Self::PsmContexts => "psm-contexts",
+            Self::LinkDown => "link-down",
             Self::Unknown => "unknown",
+        }
+    }
+
+    pub fn fix(self) -> &'static str {
+        match self {
+            Self::PsmContexts => {
+                "run every job on the node under qpguard, so that they share; --wait SECONDS waits for contexts"
+            }
+            Self::LinkDown => {
+                "have the cable, the switch port and the subnet manager checked (`ibstat`), and use another node"
+            }
+            _ => "",
         }
     }
 }

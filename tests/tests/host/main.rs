@@ -1,6 +1,8 @@
 //! Tests that need no adapter.
 
 mod agreement;
+mod context_mixes;
+mod contexts;
 mod garbage;
 mod install;
 mod invisible;

@@ -1,5 +1,6 @@
 //! The commands: where input and output meet the pure parts.
 
+mod plan;
 mod run;
 
 use crate::cli::{Command, USAGE};
@@ -8,6 +9,7 @@ use std::io::Write;
 pub fn dispatch(command: Command) -> u8 {
     match command {
         Command::Run(run) => run::run(run),
+        Command::Plan(arguments) => plan::plan(&arguments),
         Command::QueryAdapters => print(&format!("\n{}\n", serde_json::json!(crate::node::query())), 0),
     }
 }

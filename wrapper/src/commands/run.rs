@@ -1,17 +1,14 @@
 //! The wrapper.
 
 use crate::cli::Run;
-use crate::cost::Shape;
-use crate::detect::{self, Mpi, Program};
+use crate::decision::Decision;
 use crate::exec::{self, Changes};
-use crate::fabric::{self, Fabric};
-use crate::launcher::{Job, hydra};
+use crate::launcher::Job;
 use crate::options::Options;
-use crate::plan::{self, Request};
 use crate::rewrap::{self, Outer};
-use crate::{node, notice, preload};
+use crate::{detect, preload};
 use qpguard_node::env::Env;
-use qpguard_node::{identity, pmi, sys};
+use qpguard_node::{pmi, sys};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::path::Path;
 
@@ -44,13 +41,15 @@ fn prepare(run: &Run) -> Changes {
     let _ = setrlimit(Resource::Memlock, Rlimit { current: memlock.maximum, ..memlock });
     let program = detect::program(Some(&run.command[0]), &env);
     let preloads = options.no_preload != Some(true) && !program.refuses_preload;
-    let decision = job.map(|job| decide(&job, &program, &env, &options, preloads)).unwrap_or_default();
+    let decision = job.map(|job| Decision::make(&job, &program, &env, &options, preloads)).unwrap_or_default();
     if !outer.planned || outer.set != decision.settings {
         decision.notices.iter().for_each(|notice| crate::tell(notice));
     }
 
+    decision.failure.iter().for_each(|message| sys::say(message));
+
     changes.extend(outer.replace(&decision.settings, &env));
-    if decision.asked_hydra {
+    if decision.hydra.is_some() {
         changes.push((pmi::ASKED_BY.into(), Some(std::process::id().to_string().into())));
     }
     if preloads
@@ -59,46 +58,4 @@ fn prepare(run: &Run) -> Changes {
         changes.push(("LD_PRELOAD".into(), Some(value)));
     }
     changes
-}
-
-#[derive(Default)]
-struct Decision {
-    settings: Vec<(String, String)>,
-    notices: Vec<String>,
-    asked_hydra: bool,
-}
-
-fn decide(job: &Job, program: &Program, env: &Env, options: &Options, preloads: bool) -> Decision {
-    let adapters = node::adapters(env);
-    let Some(fabric) = Fabric::of(options, adapters.as_deref()) else { return Decision::default() };
-    let request = Request {
-        ranks: job.ranks,
-        layout: &job.layout,
-        launcher: Some(job.launcher),
-        partial: job.partial,
-        program,
-        env,
-        fabric: &fabric,
-        options,
-    };
-    let mut plan = plan::plan(request);
-
-    // Hydra kills a job whose rank has spoken to it and never finalizes. So we ask only if the answer can
-    // matter, and only for a program that will finalize, or whose shim can do so for it.
-    let may_ask = !plan.fits_as_it_is() && options.ranks_per_node.is_none() && program.mpi == Mpi::Mpich && preloads;
-    let mut proxy = may_ask.then(|| pmi::Proxy::of(env)).flatten();
-    if let Some(layout) = proxy.as_mut().and_then(|proxy| hydra::parse_process_map(&proxy.process_map()?, job.ranks)) {
-        plan = plan::plan(Request { layout: &layout, ..request });
-    }
-
-    let local = fabric::local_limits(adapters.as_deref().unwrap_or_default());
-    let mut notices = Vec::new();
-    if job.rank.is_none_or(|rank| rank == 0) {
-        notices = notice::job_wide(&plan, job.ranks, program.mpi == Mpi::Unknown && options.stack.is_none(), local);
-    }
-    if let (Some(0), Some(local_ranks)) = (job.local_rank, job.local_ranks) {
-        let shape = Shape { ranks: job.ranks, local: local_ranks, nodes: job.ranks.div_ceil(local_ranks) };
-        notices.extend(notice::for_node(&plan, &identity::host_name(), shape, local));
-    }
-    Decision { settings: plan.env(), notices, asked_hydra: proxy.is_some() }
 }

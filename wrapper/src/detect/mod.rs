@@ -42,6 +42,11 @@ pub struct Program {
 }
 
 impl Program {
+    /// Whether it calls PSM or PSM2 itself.
+    pub fn links_psm(&self) -> bool {
+        self.parts.contains("psm") || self.parts.contains("psm2")
+    }
+
     /// An unknown program may have anything.
     pub fn may_have(&self, part: &str) -> bool {
         self.mpi == Mpi::Unknown || self.parts.contains(part)
@@ -116,6 +121,11 @@ impl Survey<'_> {
     fn examine(&mut self, path: Option<&Path>) {
         let libraries = path.and_then(|path| self.executable(path)).unwrap_or_default();
         let mut ucx = libraries.named("libucs.").map(Path::to_owned);
+        for (library, part) in [("libpsm_infinipath.", "psm"), ("libpsm2.", "psm2")] {
+            // libfabric and Open MPI load these whether or not they will use them.
+            let is_direct = libraries.named("libfabric.").is_none() && !open_mpi::is_among(&libraries);
+            self.program.parts.extend(libraries.named(library).filter(|_| is_direct).map(|_| part.to_owned()));
+        }
         if open_mpi::is_among(&libraries) {
             self.program.mpi = Mpi::OpenMpi;
             ucx = ucx.or(open_mpi::examine(self, &libraries));

@@ -36,6 +36,11 @@ impl Job {
         Some(Self { rank: launcher.rank(env), local_ranks, ..job })
     }
 
+    /// The rank that speaks for the whole job.
+    pub fn is_first_rank(&self) -> bool {
+        self.rank.is_none_or(|rank| rank == 0)
+    }
+
     fn new(launcher: Launcher, ranks: u64) -> Self {
         Self {
             launcher,

@@ -4,6 +4,7 @@ mod openib;
 pub mod receive_queues;
 mod ucx;
 
+use crate::contexts::library::Library;
 use crate::cost::Model;
 use crate::detect::{Mpi, Program};
 use crate::fabric::Fabric;
@@ -40,7 +41,7 @@ impl Context<'_> {
     }
 
     /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
-    fn open_mpi_may_use(&self, framework: &str, component: &str) -> bool {
+    pub fn open_mpi_may_use(&self, framework: &str, component: &str) -> bool {
         let list = format!("OMPI_MCA_{framework}");
         match self.program.mpi {
             Mpi::OpenMpi => {
@@ -76,14 +77,34 @@ pub struct Offer {
     pub problems: Vec<String>,
 }
 
-fn set(name: &str, value: impl ToString) -> (String, String) {
+pub fn set(name: &str, value: impl ToString) -> (String, String) {
     (name.to_owned(), value.to_string())
+}
+
+/// A stack is short of either queue pairs or hardware contexts.
+#[derive(Clone, Copy, Debug)]
+pub enum Family {
+    Verbs(&'static Stack),
+    Contexts(Library),
+}
+
+impl Family {
+    pub fn all() -> impl Iterator<Item = Self> {
+        ALL.into_iter().map(Self::Verbs).chain(Library::ALL.map(Self::Contexts))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Verbs(stack) => stack.name,
+            Self::Contexts(library) => library.name(),
+        }
+    }
 }
 
 /// The value of `--stack`.
 #[derive(Clone, Copy, Debug)]
 pub struct Named {
-    pub stack: &'static Stack,
+    pub family: Family,
     pub version: Option<Version>,
 }
 
@@ -92,8 +113,10 @@ impl FromStr for Named {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
-        let stack = ALL.into_iter().find(|stack| stack.name.eq_ignore_ascii_case(name.trim()));
-        let stack = stack.ok_or_else(|| format!("the stacks are {}", ALL.map(|stack| stack.name).join(", ")))?;
-        Ok(Self { stack, version: version.map(str::parse).transpose()? })
+        let family = Family::all().find(|family| family.name().eq_ignore_ascii_case(name.trim()));
+        let family = family.ok_or_else(|| {
+            format!("the stacks are {}", Family::all().map(Family::name).collect::<Vec<_>>().join(", "))
+        })?;
+        Ok(Self { family, version: version.map(str::parse).transpose()? })
     }
 }
