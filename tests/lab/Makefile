@@ -3,7 +3,7 @@ VPATH := $(ROOT)/tests/lab $(ROOT)/tests/programs
 CFLAGS := -O2 -Wall -Wextra -Werror -pthread
 
 guest: initrd node-ssh ib-persona.so small-adapter.so alltoall.openmpi alltoall.mpich
-all: guest settings.openmpi settings.mpich spawner.openmpi observe observe.asan psm-open psm2-open
+all: guest gather.openmpi settings.openmpi settings.mpich spawner.openmpi observe observe.asan psm-open psm2-open
 
 vmlinuz: fetch-kernel
 	$<

@@ -26,16 +26,9 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// Runs a bash script through `tests/lab/host`: in an empty folder, with a /dev/shm of its own.
 pub fn host(script: &str) -> Output {
-    host_with(script, [("TARGET", BUILT.join("release"))])
-}
-
-pub fn host_with(
-    script: &str,
-    env: impl IntoIterator<Item = (impl AsRef<std::ffi::OsStr>, impl AsRef<std::ffi::OsStr>)>,
-) -> Output {
-    LazyLock::force(&BUILT);
     let mut command = Command::new("timeout");
-    command.args(["-k", "5", "300"]).arg(root().join("tests/lab/host")).arg(script).envs(env).stdin(Stdio::null());
+    command.args(["-k", "5", "120"]).arg(root().join("tests/lab/host")).arg(script).stdin(Stdio::null());
+    command.env_clear().env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").env("CARGO_TARGET_DIR", &*BUILT);
     let done = command.output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Output {

@@ -19,6 +19,13 @@ pub struct Request {
     pub id: u16,
 }
 
+impl Request {
+    pub fn validate(&self) -> Result<(), i32> {
+        let most = if matches!(self.driver, Driver::Qib { .. }) { 4 } else { 8 };
+        if self.count > most { Err(libc::EINVAL) } else { Ok(()) }
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 struct Context {
     number: usize,
@@ -69,16 +76,14 @@ impl Accounts {
 
     /// The unit and the context's number, or the real driver's errno.
     pub fn assign(&mut self, request: &Request) -> Result<(usize, usize), i32> {
-        let (job, most, when_full) = match &request.driver {
+        let (job, when_full) = match &request.driver {
             // Only the "packed" choice tells a busy adapter from one that is down.
             Driver::Qib { packed } => {
-                ("", 4, if *packed || request.unit.is_some() { libc::EBUSY } else { libc::ENETDOWN })
+                ("", if *packed || request.unit.is_some() { libc::EBUSY } else { libc::ENETDOWN })
             }
-            Driver::Hfi1 { job } => (job.as_str(), 8, libc::EBUSY),
+            Driver::Hfi1 { job } => (job.as_str(), libc::EBUSY),
         };
-        if request.count > most {
-            return Err(libc::EINVAL);
-        }
+
         // qib goes by the id alone, over all units. hfi1 also needs the same unit, job and count.
         let matches = |context: &&mut Context| {
             let same_group =

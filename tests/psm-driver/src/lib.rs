@@ -1,7 +1,8 @@
 //! A preload that stands where the qib and hfi1 drivers would, for the real PSM and PSM2 libraries.
 //!
 //! It keeps the drivers' accounts across processes. A rank that gets a context prints it, holds it while the
-//! file `$PSM_HOLD` exists, and exits: there is no data path to go on to.
+//! file `$PSM_HOLD` exists, and exits: there is no data path to go on to. With `$PSM_ASK_ONLY` set, every
+//! valid request is granted and no account is kept.
 #![allow(missing_abi, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc, clippy::missing_transmute_annotations)] // redhook's expansion
 
 mod accounts;
@@ -22,7 +23,10 @@ fn word(bytes: &[u8], at: usize) -> u16 {
 
 /// Returns only to refuse.
 fn assign(request: Request) -> c_int {
-    let granted = Accounts::open().assign(&request);
+    let granted = match std::env::var_os("PSM_ASK_ONLY") {
+        Some(_) => request.validate().map(|()| (0, 0)),
+        None => request.validate().and_then(|()| Accounts::open().assign(&request)),
+    };
     match granted {
         Ok((unit, number)) => {
             println!("granted context={number} unit={unit} count={} id={}", request.count, request.id)

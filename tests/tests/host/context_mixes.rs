@@ -6,12 +6,13 @@ use proptest::test_runner::TestRunner;
 use qpguard_tests::host;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Defines `asks RANKS COMMAND...`, which prints how many contexts the ranks ask for, or 0 if one is refused.
-const ASKS: &str = r#"asks() {
-    local rank
-    for ((rank = 0; rank < $1; rank++)); do
-        PMIX_NAMESPACE=$JOB OMPI_COMM_WORLD_SIZE=999 OMPI_COMM_WORLD_LOCAL_SIZE=$1 OMPI_COMM_WORLD_LOCAL_RANK=$rank "${@:2}"
-    done 2>/dev/null | awk -v ranks=$1 '/^granted/ { n++; if ($4 == "count=0" || !seen[$5]++) all++ } END { print "asks", n == ranks ? all : 0 }'
+/// Defines `asks LABEL RANKS COMMAND...`, which prints how many contexts the ranks ask for, or 0 if one is refused.
+/// Runs overlap, since the library sleeps as it starts.
+const ASKS: &str = r#"export PSM_ASK_ONLY=1
+asks() {
+    (($(jobs -pr | wc -l) < 6)) || wait -n
+    ranks "${@:2}" 2>/dev/null | awk -v label="$1" -v ranks=$2 \
+        '/^granted/ { n++; if ($4 == "count=0" || !seen[$5]++) all++ } END { print label, "asks", n == ranks ? all : 0 }' &
 }"#;
 
 fn sample<T>(runner: &mut TestRunner, strategy: impl Strategy<Value = T>) -> T {
@@ -58,9 +59,11 @@ fn measure(chip: &str, cores: u64, total: u64) {
     let arising: BTreeSet<_> = arising.collect();
     let runs: String = arising
         .iter()
-        .map(|(ranks, cap)| format!("JOB=$SRANDOM {cap_name}={cap} asks {ranks} hinted $OPEN\n"))
+        .map(|(ranks, cap)| format!("{cap_name}={cap} asks 'ranks {ranks} cap {cap}' {ranks} hinted $OPEN\n"))
         .collect();
-    let asked: BTreeMap<_, _> = arising.into_iter().zip(host(&format!("{node}\n{runs}")).numbers("asks")).collect();
+    let output = host(&format!("{node}\n{runs}\nwait"));
+    let asked: BTreeMap<_, _> =
+        output.numbers("ranks").into_iter().zip(output.numbers("cap")).zip(output.numbers("asks")).collect();
 
     let mixes = mixes(cores);
     let possible = |mix: &&Vec<u64>| mix.iter().map(|ranks| ranks.div_ceil(4)).sum::<u64>() <= total;
@@ -71,11 +74,11 @@ fn measure(chip: &str, cores: u64, total: u64) {
         let left_over = |mix: &Vec<u64>| mix.iter().try_fold(total, start);
         let ratios: Vec<_> =
             mixes.iter().filter_map(left_over).map(|free| cores as f64 / (total - free) as f64).collect();
-        let (share, mean) = (ratios.len() as f64 / 10.0, ratios.iter().sum::<f64>() / ratios.len() as f64);
+        let (share, mean) = (ratios.len() as f64 / 10.0, ratios.iter().sum::<f64>() / ratios.len().max(1) as f64);
         println!("{chip}, {cores} cores, {total} contexts, {name}: {share}% start, {mean:.2} ranks a context");
         let stuck = mixes.iter().filter(possible).find(|mix| left_over(mix).is_none());
         match name {
-            "qpguard" => assert!(stuck.is_none() || cores != 48, "{stuck:?} could have started"),
+            "qpguard" => assert!(stuck.is_none(), "{stuck:?} could have started"),
             "no wrapper" => assert!(stuck.is_some()),
             _ => {}
         }
@@ -122,12 +125,11 @@ fn the_plans_count_is_what_the_library_asks_for() {
             let option = sample(&mut runner, "|||--spawn|--ranks-per-context [1-4]");
             let ranks = sample(&mut runner, 1..=24);
             cases += &format!(
-                "echo -n '{settings}{option} {ranks} '; export JOB=$SRANDOM
-                 {settings} qpguard plan --ranks 999 --ranks-per-node {ranks} --stack {stack} {option} --json | tr -d ' \\n'
-                 {settings} asks {ranks} hinted qpguard {option} $OPEN\n"
+                "plan=$({settings} qpguard plan --ranks 999 --ranks-per-node {ranks} --stack {stack} {option} --json | tr -d ' \\n')
+                 {settings} asks \"{settings}{option} {ranks} $plan\" {ranks} hinted qpguard {option} $OPEN\n"
             );
         }
-        let output = host(&format!("psm_node {chip} 32 12; {ASKS}\n{cases}"));
+        let output = host(&format!("psm_node {chip} 32 12; {ASKS}\n{cases}\nwait"));
         for line in output.shows(60, "asks").stdout.lines() {
             let (plan, asked) = line[line.find('{').unwrap()..].split_once("asks ").unwrap();
             let (plan, asked): (serde_json::Value, u64) = (serde_json::from_str(plan).unwrap(), asked.parse().unwrap());

@@ -146,7 +146,11 @@ fn a_renamed_folder_and_a_missing_free_count_change_nothing() {
 #[test]
 fn the_local_count_is_supplied_only_where_it_is_known() {
     let step = "SLURM_STEP_NUM_TASKS=12 SLURM_NODEID=1 SLURM_LOCALID=3";
-    let env = |list| host(&format!("psm_node hfi1 48 16; {step} SLURM_STEP_TASKS_PER_NODE={list} qpguard env"));
+    let env = |list| {
+        host(&format!(
+            "psm_node hfi1 48 16; {step} SLURM_STEP_TASKS_PER_NODE={list} qpguard env | grep -E '^(MPI|PSM2|FI)_'"
+        ))
+    };
     env("4,8")
         .has("MPI_LOCALNRANKS=8\n")
         .has("MPI_LOCALRANKID=3\n")

@@ -27,7 +27,7 @@ impl Cores {
     /// Under SMT a scheduler's CPU may be a thread or a core. Taking it for a thread never starves a neighbour.
     pub fn own(self, job: &Job, local_ranks: u64, env: &Env, sysfs: &Sysfs) -> u64 {
         let confined = || confined_threads(sysfs).filter(|_| self.threads_each > 1);
-        let by_slurm = env.number::<u32>("SLURM_CPUS_ON_NODE").map(|cpus| confined().unwrap_or(cpus.into()));
+        let by_slurm = slurm_cpus(env).map(|cpus| confined().unwrap_or(cpus));
         let threads_a_rank =
             env.get("OMP_NUM_THREADS").and_then(|list| list.split(',').next()?.trim().parse::<u16>().ok());
         let own = match by_slurm.or_else(|| grid_engine_slots(job, local_ranks, env)) {
@@ -39,8 +39,20 @@ impl Cores {
 
     /// The fewest cores that the job has on any node, from Slurm's list, which all ranks see alike.
     pub fn fewest_owned(self, env: &Env) -> Option<u64> {
-        srun::parse_list(env.get("SLURM_JOB_CPUS_PER_NODE")?)?.iter().map(|(cpus, _)| cpus / self.threads_each).min()
+        Some(fewest_job_cpus(env)? / self.threads_each)
     }
+}
+
+fn fewest_job_cpus(env: &Env) -> Option<u64> {
+    srun::parse_list(env.get("SLURM_JOB_CPUS_PER_NODE")?)?.iter().map(|(cpus, _)| *cpus).min()
+}
+
+/// The step's CPUs, since a job's steps may run side by side. A lone `srun --exclusive` is the exception: its
+/// step has a CPU for each task, while its job has the node.
+fn slurm_cpus(env: &Env) -> Option<u64> {
+    let is_lone_srun = env.get("SLURM_STEP_ID") == Some("0") && env.get("ENVIRONMENT") != Some("BATCH");
+    let of_step = u64::from(env.number::<u32>("SLURM_CPUS_ON_NODE")?);
+    Some(fewest_job_cpus(env).filter(|_| is_lone_srun).map_or(of_step, |of_job| of_job.max(of_step)))
 }
 
 /// The hardware threads of Slurm's cpuset for this job, where it confines jobs.

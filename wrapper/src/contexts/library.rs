@@ -72,15 +72,16 @@ impl Library {
         }
     }
 
-    /// As the library reads a number: digits up to the first other character, in C's notation for PSM.
+    /// As the library reads a number. PSM2 takes the whole text as decimal, or else as hexadecimal, so that
+    /// `abc` is 2748.
     pub fn number(self, settings: Settings, name: &str) -> Option<i64> {
-        let text = settings.get(name)?.trim_start();
-        let (sign, text) = text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
-        let (radix, text) = match text.strip_prefix("0x") {
-            Some(rest) => (16, rest),
-            None => (if self == Self::Psm && text.starts_with('0') { 8 } else { 10 }, text),
-        };
-        Some(sign * i64::from(i32::from_str_radix(text.split(|c: char| !c.is_digit(radix)).next()?, radix).ok()?))
+        let text = settings.get(name)?.trim();
+        match self {
+            Self::Psm2 => {
+                text.parse().or_else(|_| i32::from_str_radix(text.trim_start_matches("0x"), 16)).ok().map(i64::from)
+            }
+            Self::Psm | Self::Opx => leading_number(text),
+        }
     }
 
     /// As the library reads a switch. To PSM and PSM2, `off` is no answer.
@@ -89,9 +90,17 @@ impl Library {
             _ if self == Self::Opx => settings.switch(name),
             'y' | 't' => Some(true),
             'n' | 'f' => Some(false),
-            _ => self.number(settings, name).map(|number| number != 0),
+            _ => leading_number(settings.get(name)?).map(|number| number != 0),
         }
     }
+}
+
+/// C's `strtol` with base 0: digits up to the first other character, and `010` is 8.
+fn leading_number(text: &str) -> Option<i64> {
+    let (sign, text) = text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
+    let (radix, text) =
+        text.strip_prefix("0x").map_or((if text.starts_with('0') { 8 } else { 10 }, text), |rest| (16, rest));
+    Some(sign * i64::from(i32::from_str_radix(text.split(|c: char| !c.is_digit(radix)).next()?, radix).ok()?))
 }
 
 /// The user's own say on sharing.
