@@ -17,6 +17,15 @@ pretend_adapter() {
   put "$SYSFS_PATH/class/infiniband/$1/ports/1/link_layer" InfiniBand
 }
 
+# site_file TEXT: /etc/qpguard.toml, for this script alone.
+site_file() {
+  if ! mountpoint -q /etc; then
+    mkdir -p "$HOME/etc" && mount -t tmpfs tmpfs "$HOME/etc" && mkdir "$HOME"/etc/{files,work}
+    mount -t overlay overlay -o "lowerdir=/etc,upperdir=$HOME/etc/files,workdir=$HOME/etc/work" /etc
+  fi
+  put /etc/qpguard.toml "$1"
+}
+
 # Each launcher takes a host list such as a:3,b:2, then the command.
 openmpi() {
   mpirun.openmpi --mca plm_rsh_agent "$ROOT/tests/lab/local-ssh" --mca plm_rsh_no_tree_spawn 1 \
@@ -24,6 +33,5 @@ openmpi() {
 }
 mpich() { mpirun.mpich -launcher fork -hosts "$@"; }
 
-export -f as_rank put pretend_adapter openmpi mpich
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_oob_tcp_if_include=lo
 export WITH_OPENIB='--mca pml ob1 --mca btl self,openib --mca btl_openib_allow_ib 1'

@@ -70,5 +70,3 @@ release() {
 
 # hinted COMMAND...: does for a bare rank what Open MPI's PSM component does in MPI_Init.
 hinted() { MPI_LOCALRANKID=$OMPI_COMM_WORLD_LOCAL_RANK MPI_LOCALNRANKS=$OMPI_COMM_WORLD_LOCAL_SIZE "$@"; }
-
-export -f psm_node ranks hold release hinted

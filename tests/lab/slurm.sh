@@ -41,4 +41,3 @@ CONF
   echo "Slurm did not start" >&2
   exit 99
 }
-export -f start_slurm

@@ -1,6 +1,7 @@
 //! The command line.
 
-use crate::options::{MOST_CORES, MOST_RANKS, Options, count};
+use crate::options::{MOST_CORES, MOST_RANKS, Options};
+use crate::typed::count;
 use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
 
@@ -10,7 +11,7 @@ pub const USAGE: u8 = 2;
 
 /// Keeps MPI jobs within an adapter's queue pairs and hardware contexts.
 #[derive(Parser)]
-#[command(name = "qpguard", version, disable_help_subcommand = true)]
+#[command(name = "qpguard", version, args_override_self = true, disable_help_subcommand = true)]
 #[command(override_usage = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...\n       qpguard COMMAND [OPTIONS]")]
 #[command(after_help = "`qpguard run --help` lists the wrapper's options.")]
 pub struct Cli {
@@ -33,8 +34,11 @@ pub enum Command {
 pub struct Run {
     #[command(flatten)]
     pub options: Options,
+    /// Print what would be set, as NAME=VALUE lines, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required_unless_present = "dry_run", trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
     /// The options as they were typed.
     #[arg(skip)]
@@ -55,6 +59,12 @@ pub struct PlanArguments {
     /// The job's cores on a node [default: one for each rank]
     #[arg(long, value_name = "N", value_parser = count(MOST_CORES), allow_negative_numbers = true)]
     pub job_cores: Option<u64>,
+    /// Apply the site file's overrides for this partition
+    #[arg(long, value_name = "NAME")]
+    pub partition: Option<String>,
+    /// Apply the site file's overrides for this queue
+    #[arg(long, value_name = "NAME")]
+    pub queue: Option<String>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -58,6 +58,24 @@ impl Formula {
         Self(self.0.into_iter().map(|(each, per)| (each.saturating_mul(factor), per)).collect())
     }
 
+    /// Such as `28 ranks x (4 x 3,556 remote peers + 5) = 398,412`.
+    pub fn arithmetic(&self, shape: Shape) -> String {
+        let term = |(each, per): &(u64, Per)| {
+            let noun = match per {
+                Per::Rank => return text::count(*each),
+                Per::RemotePeer => "remote peer",
+                Per::RemotePeerUpTo(_) => "connected peer",
+                Per::LocalPeer => "local peer",
+                Per::Node => "node",
+            };
+            format!("{} x {}", text::count(*each), text::plural(per.count(shape), noun))
+        };
+        let mut terms = self.0.clone();
+        terms.sort_by_key(|term| term.1 == Per::Rank);
+        let sum = terms.iter().map(term).collect::<Vec<_>>().join(" + ");
+        format!("{} x ({sum}) = {}", text::plural(shape.local, "rank"), text::count(self.per_node(shape)))
+    }
+
     fn per_node(&self, shape: Shape) -> u64 {
         let terms = self.0.iter().map(|(each, per)| each.saturating_mul(per.count(shape)));
         terms.fold(0, u64::saturating_add).saturating_mul(shape.local)

@@ -1,15 +1,19 @@
 //! Everything that the wrapper decides for one rank, from the job, the node and the program.
 
+use crate::cache::FOLDER;
 use crate::cost::Shape;
 use crate::detect::{Mpi, Program};
 use crate::fabric::{self, Fabric};
 use crate::launcher::{Job, hydra};
-use crate::options::Options;
+use crate::options::Mode;
 use crate::plan::{self, Request};
+use crate::setup::Setup;
 use crate::{contexts, node, notice};
 use qpguard_node::env::Env;
+use qpguard_node::folder::Note;
+use qpguard_node::identity::Identity;
 use qpguard_node::sysfs::Sysfs;
-use qpguard_node::{identity, pmi};
+use qpguard_node::{identity, pmi, sys, text};
 
 #[derive(Default)]
 pub struct Decision {
@@ -22,13 +26,47 @@ pub struct Decision {
     pub hydra: Option<pmi::Proxy>,
 }
 
+/// The job must not start: its command line is wrong, or it may not fit and --strict is on.
+pub struct Stop(String);
+
+impl From<String> for Stop {
+    fn from(reason: String) -> Self {
+        Self(format!("qpguard: {}\n", text::printable(&reason)))
+    }
+}
+
+impl Stop {
+    /// Said by the first rank on each node to get here, since the launcher may kill the others before they do.
+    pub fn tell(&self, env: &Env) {
+        let identity = Identity::of(env);
+        let is_alone = Job::of(env).is_none_or(|job| job.local_ranks == Some(1));
+        let topic = format!("stop-{:x}", text::fingerprint(self.0.as_bytes()));
+        if is_alone
+            || !matches!(
+                FOLDER.as_ref().map(|folder| folder.write_note(&identity.job, &topic, "")),
+                Some(Note::Theirs(_))
+            )
+        {
+            sys::say(&self.0);
+        }
+    }
+}
+
 impl Decision {
     /// `may_ask_hydra` if someone will finalize should the program not.
-    pub fn make(job: &Job, program: &Program, env: &Env, options: &Options, may_ask_hydra: bool) -> Self {
-        let sysfs = Sysfs::of(env);
+    pub fn make(job: &Job, program: &Program, env: &Env, setup: &Setup, may_ask_hydra: bool) -> Result<Self, Stop> {
+        let (options, sysfs) = (&setup.options, Sysfs::of(env));
         let listed = sysfs.adapters();
-        let adapters = listed.as_deref().map(|listed| node::describe(listed, &sysfs));
-        let Some(fabric) = Fabric::of(options, adapters.as_deref()) else { return Self::default() };
+        if listed.as_ref().is_some_and(Vec::is_empty)
+            && options.max_qps.is_none()
+            && setup.stated.is_none()
+            && options.wanted_transport().is_none()
+        {
+            return Ok(Self::default());
+        }
+        let listed = listed.unwrap_or_default();
+        let adapters = node::describe(&listed, &sysfs);
+        let fabric = Fabric::of(options, setup.stated.as_deref(), &adapters);
         let request = Request {
             ranks: job.ranks,
             layout: &job.layout,
@@ -52,17 +90,30 @@ impl Decision {
             plan = plan::plan(Request { layout: &layout, ..request });
         }
 
-        let local = fabric::local_limits(adapters.as_deref().unwrap_or_default());
+        let local = fabric::local_limits(&adapters);
+        let is_guess = program.mpi == Mpi::Unknown && options.stack.is_none();
+        let notices = || notice::job_wide(&plan, job.ranks, is_guess, local);
+        let is_strict = options.strict == Some(true) && options.mode != Some(Mode::Observe);
+        if let Some(lacking) = plan.lacking.clone().filter(|_| options.explicit.transport) {
+            return Err(lacking.into());
+        } else if is_strict && plan.is_unfit(is_guess) {
+            return Err(format!("--strict stops this job: {}", notices().join("; ")).into());
+        }
+
         let mut decision = Self { settings: plan.env(), hydra, ..Self::default() };
         if job.is_first_rank() {
-            decision.notices =
-                notice::job_wide(&plan, job.ranks, program.mpi == Mpi::Unknown && options.stack.is_none(), local);
+            decision.notices = notices();
         }
         if let (Some(0), Some(local_ranks)) = (job.local_rank, job.local_ranks) {
             let shape = Shape { ranks: job.ranks, local: local_ranks, nodes: job.ranks.div_ceil(local_ranks) };
-            decision.notices.extend(notice::for_node(&plan, &identity::host_name(), shape, local));
+            let ports = fabric::in_use(&adapters).iter().map(|adapter| adapter.active_ports).max().unwrap_or(1);
+            let more_rails = if options.rails.is_some() { 1 } else { ports.div_ceil(fabric.rails).max(1) };
+            decision.notices.extend(notice::for_node(&plan, &identity::host_name(), shape, more_rails, local));
         }
-        contexts::share(job, &request.context(), options, listed.as_deref().unwrap_or_default(), &mut decision);
-        decision
+        contexts::share(job, &request.context(), options, &listed, &mut decision);
+        match decision.failure.take_if(|_| is_strict) {
+            Some(message) => Err(Stop(message)),
+            None => Ok(decision),
+        }
     }
 }

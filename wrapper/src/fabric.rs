@@ -13,10 +13,11 @@ const DEFAULT_MEMORY: u64 = 32 << 30;
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Capabilities {
     pub max_qp: u64,
-    pub vendor: u32,
+    pub vendor: Option<u32>,
+    pub xrc: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Adapter {
     pub name: String,
     /// None if the query failed.
@@ -28,11 +29,29 @@ pub struct Adapter {
     pub cgroup_objects: Option<u64>,
 }
 
+/// Where the QP limit is from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Stated,
+    Devinfo(String),
+    Read,
+    Agreed,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fabric {
     pub limits: Amounts,
+    pub source: Source,
+    /// Whether every rank was told of the adapter, and so knows the same about it.
+    pub is_described: bool,
+    /// Whether someone has stated the memory limit. Only then is it a promise to keep.
+    pub has_memory_budget: bool,
+    pub rails: u64,
     pub ethernet: bool,
     pub vendor: Option<u32>,
+    /// Whether the adapter has these transports, where we know. They may refuse an option, but never choose.
+    pub xrc: Option<bool>,
+    pub dc: Option<bool>,
 }
 
 /// Those that an MPI library would use: InfiniBand before Ethernet, and one that is up before one that is not.
@@ -54,21 +73,36 @@ pub fn local_limits(adapters: &[Adapter]) -> Amounts {
 }
 
 impl Fabric {
-    /// `adapters` is None if they could not be listed. Returns None if there is nothing to plan for.
-    pub fn of(options: &Options, adapters: Option<&[Adapter]>) -> Option<Self> {
-        if options.max_qps.is_none() && adapters.is_some_and(<[Adapter]>::is_empty) {
-            return None;
+    /// `stated` is from `--devinfo`. `local` is empty if this node's adapters are unknown.
+    pub fn of(options: &Options, stated: Option<&[Adapter]>, local: &[Adapter]) -> Self {
+        const MELLANOX: [u32; 2] = [0x02c9, 0x15b3];
+        let adapters = stated.unwrap_or(local);
+        let found = local_limits(adapters);
+        let smallest = in_use(adapters)
+            .into_iter()
+            .min_by_key(|adapter| adapter.capabilities.map_or(u64::MAX, |found| found.max_qp));
+        let name = smallest.map(|adapter| adapter.name.as_str()).unwrap_or_default();
+        let (source, qps, objects) = match options.max_qps {
+            Some(qps) => (Source::Stated, qps, u64::MAX),
+            None if stated.is_some() => (Source::Devinfo(name.into()), found.qps, u64::MAX),
+            None if found.qps < AGREED_QPS => (Source::Read, found.qps, found.objects),
+            None => (Source::Agreed, AGREED_QPS, found.objects),
+        };
+        let stated_ports = stated.and_then(|stated| in_use(stated).iter().map(|adapter| adapter.active_ports).max());
+        let capabilities = smallest.and_then(|adapter| adapter.capabilities).unwrap_or_default();
+        Self {
+            limits: Amounts { qps, objects, memory: options.max_memory.unwrap_or(DEFAULT_MEMORY) },
+            source,
+            has_memory_budget: options.max_memory.is_some(),
+            is_described: stated.is_some(),
+            rails: options.rails.or(stated_ports).unwrap_or(1).clamp(1, 64),
+            ethernet: smallest.is_some_and(|adapter| adapter.ethernet),
+            vendor: capabilities.vendor,
+            xrc: capabilities.xrc,
+            dc: capabilities
+                .vendor
+                .map(|vendor| MELLANOX.contains(&vendor) && !name.starts_with("mlx4") && !name.starts_with("mthca")),
         }
-        let adapters = adapters.unwrap_or_default();
-        let local = local_limits(adapters);
-        let (qps, objects) =
-            options.max_qps.map_or((local.qps.min(AGREED_QPS), local.objects), |stated| (stated, u64::MAX));
-        let first = in_use(adapters).into_iter().next();
-        Some(Self {
-            limits: Amounts { qps, objects, memory: DEFAULT_MEMORY },
-            ethernet: first.is_some_and(|adapter| adapter.ethernet),
-            vendor: first.and_then(|adapter| Some(adapter.capabilities?.vendor)),
-        })
     }
 }
 
@@ -84,29 +118,28 @@ mod tests {
         }
     }
 
-    fn qps(adapters: Option<&[Adapter]>) -> Option<u64> {
-        Fabric::of(&Options::default(), adapters).map(|fabric| fabric.limits.qps)
+    fn qps(adapters: &[Adapter]) -> u64 {
+        Fabric::of(&Options::default(), None, adapters).limits.qps
     }
 
     #[test]
     fn large_adapters_and_failed_queries_agree() {
-        for adapters in [Some(&[adapter(262_144)][..]), Some(&[adapter(131_072)]), Some(&[Adapter::default()]), None] {
-            assert_eq!(qps(adapters), Some(AGREED_QPS));
+        for adapters in [&[adapter(262_144)][..], &[adapter(131_072)], &[Adapter::default()], &[]] {
+            assert_eq!(qps(adapters), AGREED_QPS);
         }
-        assert_eq!(qps(Some(&[])), None);
     }
 
     #[test]
     fn a_small_adapter_counts_unless_it_is_down_or_a_side_network() {
-        assert_eq!(qps(Some(&[adapter(262_144), adapter(40)])), Some(40));
-        assert_eq!(qps(Some(&[adapter(262_144), Adapter { active_ports: 0, ..adapter(40) }])), Some(AGREED_QPS));
-        assert_eq!(qps(Some(&[adapter(262_144), Adapter { ethernet: true, ..adapter(40) }])), Some(AGREED_QPS));
+        assert_eq!(qps(&[adapter(262_144), adapter(40)]), 40);
+        assert_eq!(qps(&[adapter(262_144), Adapter { active_ports: 0, ..adapter(40) }]), AGREED_QPS);
+        assert_eq!(qps(&[adapter(262_144), Adapter { ethernet: true, ..adapter(40) }]), AGREED_QPS);
     }
 
     #[test]
     fn a_stated_limit_silences_every_local_one() {
         let options = Options { max_qps: Some(262_144), ..Options::default() };
-        let limits = Fabric::of(&options, Some(&[Adapter { cgroup_objects: Some(9), ..adapter(40) }])).unwrap().limits;
+        let limits = Fabric::of(&options, None, &[Adapter { cgroup_objects: Some(9), ..adapter(40) }]).limits;
         assert_eq!((limits.qps, limits.objects), (262_144, u64::MAX));
     }
 }

@@ -9,6 +9,7 @@ pub mod contexts;
 pub mod cost;
 mod decision;
 pub mod detect;
+pub mod devinfo;
 #[allow(unsafe_code)]
 mod exec;
 pub mod fabric;
@@ -23,7 +24,10 @@ mod preload;
 mod quote;
 mod rewrap;
 pub mod settings;
+mod setup;
+pub mod site;
 pub mod stack;
+mod typed;
 pub mod version;
 
 /// Returns the exit status, unless the program has replaced us.

@@ -51,7 +51,8 @@ fn cached_query(listed: &[sysfs::Adapter]) -> Answers {
 pub fn query() -> Answers {
     let capabilities = |found: verbs::DeviceAttr| Capabilities {
         max_qp: found.max_qp.try_into().unwrap_or(0),
-        vendor: found.vendor_id,
+        vendor: Some(found.vendor_id),
+        xrc: Some(found.device_cap_flags & verbs::DEVICE_XRC != 0),
     };
     verbs::query_all().into_iter().map(|(name, found)| (name, capabilities(found))).collect()
 }

@@ -1,25 +1,53 @@
-//! The wrapper's options, and the values that they take.
+//! The options that the command line and the site file share.
 
-use crate::stack::Named;
-use clap::{Args, FromArgMatches};
-use qpguard_node::text;
+use crate::stack::{Named, Transport};
+use crate::typed::{count, size};
+use clap::{Args, FromArgMatches, ValueEnum};
+use std::path::PathBuf;
 
 pub const MOST_RANKS: u64 = 100_000_000;
 pub const MOST_CORES: u64 = 65_535;
 /// QP numbers have 24 bits, but some software adapters report more.
 pub const MOST_QPS: u64 = i32::MAX as u64;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum Mode {
+    #[default]
+    Act,
+    Observe,
+    Off,
+}
+
 #[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
 pub struct Options {
+    /// `observe` says what would change and changes nothing; `off` only runs the program [default: act]
+    #[arg(long, ignore_case = true)]
+    pub mode: Option<Mode>,
+    /// Use this transport, whatever the job's size and your own settings [default: auto]
+    #[arg(long, ignore_case = true)]
+    pub transport: Option<Transport>,
     /// The MPI stack, where it cannot be read from the program
     #[arg(long, value_name = "NAME[@VERSION]")]
     pub stack: Option<Named>,
     /// The queue pairs that every node's adapter has; trusted as given
     #[arg(long, value_name = "N", value_parser = count(MOST_QPS), allow_negative_numbers = true)]
     pub max_qps: Option<u64>,
+    /// Take the adapter from the output of `ibv_devinfo -v`; `plan` reads `-` as standard input
+    #[arg(long, value_name = "FILE")]
+    pub devinfo: Option<PathBuf>,
+    /// The registered memory that the job may use on a node, such as 4G [default: 32GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size, allow_hyphen_values = true)]
+    pub max_memory: Option<u64>,
     /// The most ranks on any node
     #[arg(long, value_name = "L", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
     pub ranks_per_node: Option<u64>,
+    /// The ports of one adapter that each rank uses [default: 1, or what --devinfo shows]
+    #[arg(long, value_name = "R", value_parser = count(64), allow_negative_numbers = true)]
+    pub rails: Option<u64>,
+    /// Do not start a job that may not fit
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub strict: Option<bool>,
     /// Put this many ranks on each hardware context, whatever else runs on the node
     #[arg(long, value_name = "K", value_parser = count(8), allow_negative_numbers = true)]
     pub ranks_per_context: Option<u64>,
@@ -35,40 +63,68 @@ pub struct Options {
     /// Do not preload libqpguard.so
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub no_preload: Option<bool>,
+    /// The site file [default: /etc/qpguard.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[arg(skip)]
+    pub explicit: Explicit,
+}
+
+/// Which wishes the user typed. Those outrank the user's other settings; the site's do not.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Explicit {
+    pub transport: bool,
+    pub max_memory: bool,
+    pub ranks_per_context: bool,
 }
 
 impl Options {
+    pub fn command() -> clap::Command {
+        Self::augment_args(
+            clap::Command::new("qpguard").no_binary_name(true).args_override_self(true).disable_help_flag(true),
+        )
+    }
+
     pub fn parse(words: &[String]) -> Result<Self, clap::Error> {
-        let command = Self::augment_args(clap::Command::new("qpguard").no_binary_name(true).args_override_self(true));
-        Self::from_arg_matches(&command.try_get_matches_from(words)?)
-    }
-}
-
-/// A count from 1 to `most`, as in 262144 or 262,144.
-pub fn count(most: u64) -> impl Fn(&str) -> Result<u64, String> + Clone {
-    move |typed| {
-        let mut groups = typed.trim().split([',', '_']);
-        let is_digits = |group: &str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
-        let is_grouped_well =
-            groups.next().is_some_and(is_digits) && groups.all(|group| is_digits(group) && group.len() == 3);
-        let number = typed.trim().replace([',', '_'], "").parse().ok().filter(|_| is_grouped_well);
-        number
-            .filter(|number| (1..=most).contains(number))
-            .ok_or_else(|| format!("expected a whole number from 1 to {}", text::count(most)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn counts_may_have_separators_but_only_between_thousands() {
-        for typed in ["262144", "262,144", "262_144", " 262144 "] {
-            assert_eq!(count(MOST_QPS)(typed), Ok(262_144));
+        if words.is_empty() {
+            Ok(Self::default())
+        } else {
+            Self::from_arg_matches(&Self::command().try_get_matches_from(words)?)
         }
-        for typed in ["", "0", "-4", "+4", "26,21", "1,5", "262.144", ",144", "100000001", "99999999999999999999999"] {
-            assert!(count(MOST_RANKS)(typed).is_err(), "{typed}");
+    }
+
+    /// These options, with `weaker` filling the gaps.
+    pub fn or(self, weaker: Self) -> Self {
+        Self {
+            mode: self.mode.or(weaker.mode),
+            transport: self.transport.or(weaker.transport),
+            stack: self.stack.or(weaker.stack),
+            max_qps: self.max_qps.or(weaker.max_qps.filter(|_| self.devinfo.is_none())),
+            devinfo: self.devinfo.or(weaker.devinfo),
+            max_memory: self.max_memory.or(weaker.max_memory),
+            ranks_per_node: self.ranks_per_node.or(weaker.ranks_per_node),
+            rails: self.rails.or(weaker.rails),
+            strict: self.strict.or(weaker.strict),
+            ranks_per_context: self.ranks_per_context.or(weaker.ranks_per_context),
+            cores: self.cores.or(weaker.cores),
+            spawn: self.spawn.or(weaker.spawn),
+            wait: self.wait.or(weaker.wait),
+            no_preload: self.no_preload.or(weaker.no_preload),
+            config: self.config.or(weaker.config),
+            explicit: self.explicit,
         }
+    }
+
+    pub fn over_site(self, site: Self) -> Self {
+        let explicit = Explicit {
+            transport: self.wanted_transport().is_some(),
+            max_memory: self.max_memory.is_some(),
+            ranks_per_context: self.ranks_per_context.is_some(),
+        };
+        Self { explicit, ..self.or(site) }
+    }
+
+    pub fn wanted_transport(&self) -> Option<Transport> {
+        self.transport.filter(|transport| *transport != Transport::Auto)
     }
 }

@@ -7,7 +7,7 @@ use crate::launcher::Launcher;
 use crate::layout::Layout;
 use crate::options::Options;
 use crate::settings::Settings;
-use crate::stack::{self, Context, Family, Mode, Stack};
+use crate::stack::{self, Context, Family, Mode, Offer, Stack, Transport};
 use qpguard_node::env::Env;
 
 #[derive(Clone, Copy)]
@@ -28,6 +28,14 @@ pub struct Costed {
     pub mode: Mode,
     /// On the worst node, if every rank talks to every rank.
     pub demand: Amounts,
+    /// The demand, and room for what the mode leaves unbounded.
+    pub allowance: Amounts,
+}
+
+impl Costed {
+    pub fn fits(&self, limits: Amounts) -> bool {
+        self.allowance.fits(limits)
+    }
 }
 
 /// Why a job that does not fit is left as it is.
@@ -43,6 +51,9 @@ pub struct StackPlan {
     pub before: Costed,
     pub change: Option<Costed>,
     pub restraint: Option<Restraint>,
+    /// The cheapest way to use each transport, whether or not we would choose it.
+    pub alternatives: Vec<Costed>,
+    pub users_setting: Option<String>,
     pub problems: Vec<String>,
 }
 
@@ -57,6 +68,8 @@ impl StackPlan {
 pub struct Plan {
     pub limits: Amounts,
     pub stacks: Vec<StackPlan>,
+    /// Set if no stack has the transport that was asked for. It lists those that they have.
+    pub lacking: Option<String>,
 }
 
 impl Plan {
@@ -64,8 +77,15 @@ impl Plan {
         self.stacks.iter().flat_map(|stack| &stack.change).flat_map(|change| change.mode.env.clone()).collect()
     }
 
+    /// Where the stack `is_guess`, only if the job would fail on all of them.
+    pub fn is_unfit(&self, is_guess: bool) -> bool {
+        let unfit =
+            self.stacks.iter().filter(|stack| !stack.after().fits(self.limits) || !stack.problems.is_empty()).count();
+        unfit > 0 && (!is_guess || unfit == self.stacks.len())
+    }
+
     pub fn fits_as_it_is(&self) -> bool {
-        self.stacks.iter().all(|stack| stack.before.demand.fits(self.limits))
+        self.stacks.iter().all(|stack| stack.before.fits(self.limits))
     }
 }
 
@@ -75,55 +95,111 @@ impl<'a> Request<'a> {
             ranks: self.ranks,
             launcher: self.launcher,
             program: self.program,
-            stated_version: self.options.stack.and_then(|named| named.version),
+            named: self.options.stack,
             settings: Settings { env: self.env, files: &self.program.settings },
             fabric: self.fabric,
         }
+    }
+
+    pub fn shapes(self) -> Vec<Shape> {
+        self.options.ranks_per_node.map(Layout::RanksPerNode).as_ref().unwrap_or(self.layout).shapes(self.ranks)
+    }
+
+    fn partial(self) -> Option<&'static str> {
+        let spawns = self.program.spawns || self.options.spawn == Some(true);
+        self.partial.or(spawns.then_some("this program can spawn or join other jobs"))
     }
 }
 
 pub fn plan(request: Request) -> Plan {
     let context = request.context();
-    let stacks = match request.options.stack.map(|named| named.family) {
+    let stacks: Vec<&Stack> = match request.options.stack.map(|named| named.family) {
         Some(Family::Verbs(stack)) => vec![stack],
-        Some(Family::Contexts(_)) => Vec::new(),
-        None if request.program.links_psm() => Vec::new(),
-        None => stack::ALL.into_iter().filter(|stack| (stack.may_be_used)(&context)).collect(),
+        None if !request.program.links_psm() => {
+            stack::ALL.into_iter().filter(|stack| (stack.may_be_used)(&context)).collect()
+        }
+        _ => Vec::new(),
     };
-    let stated_layout = request.options.ranks_per_node.map(Layout::RanksPerNode);
-    let shapes = stated_layout.as_ref().unwrap_or(request.layout).shapes(request.ranks);
-    let spawns = request.program.spawns || request.options.spawn == Some(true);
-    let partial = request.partial.or(spawns.then_some("this program can spawn or join other jobs"));
+    let offers: Vec<_> = stacks.iter().map(|stack| (stack.name, (stack.offer)(&context))).collect();
+    let shapes = request.shapes();
     Plan {
         limits: request.fabric.limits,
-        stacks: stacks.iter().map(|stack| plan_stack(stack, &context, &shapes, partial)).collect(),
+        lacking: request.options.wanted_transport().and_then(|wanted| lacking(wanted, &offers)),
+        stacks: offers.into_iter().map(|(name, offer)| plan_stack(name, offer, &shapes, request)).collect(),
     }
 }
 
-fn plan_stack(stack: &Stack, context: &Context, shapes: &[Shape], partial: Option<&'static str>) -> StackPlan {
-    let (offer, limits) = ((stack.offer)(context), context.fabric.limits);
-    let cost = |mode: Mode| Costed { demand: mode.model.worst(shapes), mode };
+fn lacking(wanted: Transport, offers: &[(&str, Offer)]) -> Option<String> {
+    let describe = |(name, offer): &(&str, Offer)| {
+        let reason = offer.absent.iter().find(|absent| absent.0 == wanted).map(|absent| format!(" ({})", absent.1));
+        let has: Vec<_> = offer.transports().into_iter().map(Transport::name).collect();
+        format!("{name} has no {}{}; it has {}", wanted.name(), reason.unwrap_or_default(), has.join(", "))
+    };
+    let is_lacking = !offers.is_empty() && offers.iter().all(|(_, offer)| !offer.transports().contains(&wanted));
+    is_lacking.then(|| {
+        format!("--transport {}: {}", wanted.name(), offers.iter().map(describe).collect::<Vec<_>>().join(". "))
+    })
+}
+
+fn plan_stack(stack: &'static str, offer: Offer, shapes: &[Shape], request: Request) -> StackPlan {
+    let (options, limits) = (request.options, request.fabric.limits);
+    let wanted = options.wanted_transport().filter(|wanted| offer.transports().contains(wanted));
+    let cost = |mode: Mode| {
+        let demand = mode.model.worst(shapes);
+        let most_local =
+            shapes.iter().map(|shape| shape.local).max().filter(|_| request.fabric.has_memory_budget).unwrap_or(0);
+        Costed {
+            allowance: Amounts { memory: demand.memory.saturating_add(mode.unbounded_memory * most_local), ..demand },
+            demand,
+            mode,
+        }
+    };
+    let transports = offer.transports();
     let before = cost(offer.current);
-    let mut plan = StackPlan { stack: stack.name, before, change: None, restraint: None, problems: offer.problems };
-    if plan.before.demand.fits(limits) {
+    let mut plan = StackPlan {
+        stack,
+        before,
+        change: None,
+        restraint: None,
+        alternatives: Vec::new(),
+        users_setting: offer.pinned_by,
+        problems: offer.problems,
+    };
+    let is_as_wanted = wanted.is_none_or(|wanted| wanted == plan.before.mode.transport);
+    if plan.before.fits(limits) && is_as_wanted && request.launcher.is_some() {
+        // The usual launch. Only `qpguard plan`, which has no launcher, shows the alternatives.
         return plan;
     }
-    let helpful = offer
-        .remedies
-        .into_iter()
-        .map(cost)
-        .filter(|remedy| remedy.demand.load(limits) < plan.before.demand.load(limits));
-    if let Some(remedy) = cheapest(helpful.collect(), limits) {
-        let overwritten = remedy.mode.env.iter().find_map(|(name, _)| context.settings.describe(name));
-        plan.restraint =
-            overwritten.or(offer.pinned_by).map(Restraint::UsersSetting).or(partial.map(Restraint::Partial));
+
+    let others: Vec<_> = offer.alternatives.into_iter().map(cost).collect();
+    let best = |is_candidate: &dyn Fn(&Costed) -> bool| {
+        cheapest([&plan.before].into_iter().chain(&others).filter(|way| is_candidate(way)), limits)
+    };
+    let of_transport = |transport| best(&|way| way.mode.transport == transport && !way.mode.is_elsewhere);
+    let chosen = match wanted {
+        Some(transport) => of_transport(transport),
+        None => best(&|way| way.mode.is_mild || *way == plan.before),
+    };
+    let elsewhere = others.iter().filter(|way| way.mode.is_elsewhere).cloned();
+    plan.alternatives = transports.into_iter().filter_map(of_transport).chain(elsewhere).collect();
+
+    if let Some(remedy) = chosen.filter(|chosen| *chosen != plan.before) {
+        let is_over_budget = !Amounts { qps: 0, objects: 0, ..plan.before.allowance }.fits(limits);
+        let is_asked_for =
+            (wanted.is_some() && options.explicit.transport) || (is_over_budget && options.explicit.max_memory);
+        let overwritten = remedy.mode.env.iter().find_map(|(name, _)| request.context().settings.describe(name));
+        let restraint = overwritten
+            .or(plan.users_setting.clone())
+            .map(Restraint::UsersSetting)
+            .or(request.partial().map(Restraint::Partial));
+        plan.restraint = restraint.filter(|_| !is_asked_for);
         plan.change = plan.restraint.is_none().then_some(remedy);
     }
     plan
 }
 
 /// The first that fits. Failing that the one that comes nearest, since few jobs reach their worst case.
-fn cheapest(remedies: Vec<Costed>, limits: Amounts) -> Option<Costed> {
-    let excess = |remedy: &Costed| if remedy.demand.fits(limits) { 0.0 } else { remedy.demand.load(limits) };
-    remedies.into_iter().min_by(|a, b| excess(a).total_cmp(&excess(b)))
+fn cheapest<'a>(ways: impl Iterator<Item = &'a Costed>, limits: Amounts) -> Option<Costed> {
+    let excess = |way: &Costed| if way.fits(limits) { 0.0 } else { way.allowance.load(limits) };
+    ways.min_by(|a, b| excess(a).total_cmp(&excess(b))).cloned()
 }

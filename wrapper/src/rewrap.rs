@@ -33,17 +33,20 @@ impl Outer {
         Self { typed, planned, set }
     }
 
-    /// The changes that replace the outer wrapper's variables with `settings`.
-    pub fn replace(&self, settings: &[(String, String)], env: &Env) -> Changes {
-        let mut changes: Changes = self.set.iter().map(|(name, _)| (name.clone(), None)).collect();
-        changes.extend(settings.iter().map(|(name, value)| (name.clone(), Some(value.into()))));
-        let added = settings.iter().filter(|(name, _)| !env.has(name));
-        let receipts = added.map(|(name, value)| env::receipt(name, value)).collect::<Vec<_>>().join(",");
-        if !receipts.is_empty() || env.has(SET_BY_US) {
-            changes.push((SET_BY_US.into(), (!receipts.is_empty()).then(|| receipts.into())));
-        }
-        changes
+    /// The changes that take back what the outer wrapper set.
+    pub fn undo(&self) -> Changes {
+        self.set.iter().map(|(name, _)| (name.clone(), None)).collect()
     }
+}
+
+/// The variable that lists those of `settings` which `env` lacks, for an inner wrapper to take back.
+pub fn receipts(settings: &[(String, String)], env: &Env) -> Changes {
+    let added = settings.iter().filter(|(name, _)| !env.has(name));
+    let receipts = added.map(|(name, value)| env::receipt(name, value)).collect::<Vec<_>>().join(",");
+    if receipts.is_empty() && !env.has(SET_BY_US) {
+        return Changes::new();
+    }
+    vec![(SET_BY_US.into(), (!receipts.is_empty()).then(|| receipts.into()))]
 }
 
 /// The variable that tells an inner wrapper, and the shim, that this rank is wrapped.

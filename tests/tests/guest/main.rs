@@ -1,5 +1,6 @@
 //! Tests on the real kernel, adapter and libraries in the lab's guest.
 
+mod planned;
 mod rescue;
 
 use qpguard_tests::{Guest, Output};

@@ -6,6 +6,8 @@ mod contexts;
 mod garbage;
 mod install;
 mod invisible;
+mod options;
+mod plan;
 mod users_settings;
 
 const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";

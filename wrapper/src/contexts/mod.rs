@@ -28,7 +28,7 @@ pub fn claim<'a>(
         cores,
         own_cores,
         ratio: options.ranks_per_context,
-        ratio_is_explicit: true,
+        ratio_is_explicit: options.explicit.ranks_per_context,
         spawns: options.spawn == Some(true),
         through_libfabric: library == Library::Psm2 && usage::through_libfabric(context),
         unshareable: obstacle.map(|(why, each)| (why.as_str(), *each)),

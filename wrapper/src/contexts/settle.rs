@@ -8,7 +8,7 @@ use super::usage;
 use crate::cache::FOLDER;
 use crate::decision::Decision;
 use crate::launcher::{Job, SPAWNED};
-use crate::options::Options;
+use crate::options::{Mode, Options};
 use crate::stack::{Context, Family, set};
 use qpguard_node::causes::{Finding, contexts as cause};
 use qpguard_node::folder::Note;
@@ -31,7 +31,7 @@ pub fn share(
     let units: Vec<_> = adapters.iter().filter_map(Unit::of).collect();
     let libraries = match options.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => vec![library],
-        Some(Family::Verbs(_)) => return None,
+        Some(_) => return None,
         None => usage::libraries(context, units.first()?.chip),
     };
     let library = *libraries.first().filter(|library| units.iter().any(|unit| unit.chip == library.chip()))?;
@@ -63,7 +63,13 @@ pub fn share(
     let claim_for = |library| super::claim(library, context, options, (ranks, own_cores, cores.all), obstacle.as_ref());
     let claim = claim_for(library);
     let reread = || Pool::of(library, &adapters.iter().filter_map(Unit::of).collect::<Vec<_>>(), context.settings);
-    let grant = node.settle(&claim, pool.clone(), reread, options.wait, decision)?;
+    let grant = node.settle(
+        &claim,
+        pool.clone(),
+        reread,
+        options.wait.filter(|_| options.mode != Some(Mode::Observe)),
+        decision,
+    )?;
 
     if node.is_sure && job.is_first_rank() && claim.bare(&pool).is_some_and(|bare| grant.contexts < bare) {
         let (taken, total) = (grant.contexts, pool.total);

@@ -126,6 +126,11 @@ impl Survey<'_> {
             let is_direct = libraries.named("libfabric.").is_none() && !open_mpi::is_among(&libraries);
             self.program.parts.extend(libraries.named(library).filter(|_| is_direct).map(|_| part.to_owned()));
         }
+        for (library, part) in
+            [("libnccl.", "nccl"), ("librccl.", "nccl"), ("libcuda", "cuda"), ("libamdhip64.", "rocm")]
+        {
+            self.program.parts.extend(libraries.named(library).map(|_| part.to_owned()));
+        }
         if open_mpi::is_among(&libraries) {
             self.program.mpi = Mpi::OpenMpi;
             ucx = ucx.or(open_mpi::examine(self, &libraries));

@@ -56,7 +56,14 @@ pub(super) fn examine(survey: &mut Survey, libraries: &Libraries) -> Option<Path
         .parts
         .extend(parts.into_iter().filter(|part| ["btl_", "mtl_", "pml_"].iter().any(|kind| part.starts_with(kind))));
 
-    let over_ucx = Libraries(files).named("mca_pml_ucx.so")?.to_owned();
+    let files = Libraries(files);
+    // A build holds one of these two help texts, depending on whether it has XRC.
+    let openib = files.named("mca_btl_openib.so").and_then(|file| survey.elf(file)).map(|elf| elf.constants());
+    let has_xrc = openib
+        .is_some_and(|constants| constants.contains("XRC with PP or SRQ") && !constants.contains("No XRC support"));
+    survey.program.parts.extend(has_xrc.then(|| "xrc".to_owned()));
+
+    let over_ucx = files.named("mca_pml_ucx.so")?.to_owned();
     survey.libraries(&over_ucx).named("libucs.").map(Path::to_owned)
 }
 

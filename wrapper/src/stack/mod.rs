@@ -1,7 +1,7 @@
 //! The MPI stacks: what each would cost as it is set up, and what else it could do. Everything here is pure.
 
-mod openib;
-pub mod receive_queues;
+mod mxm;
+pub mod openib;
 mod ucx;
 
 use crate::contexts::library::Library;
@@ -11,6 +11,8 @@ use crate::fabric::Fabric;
 use crate::launcher::Launcher;
 use crate::settings::{Settings, admits};
 use crate::version::Version;
+use std::collections::BTreeSet;
+use std::fmt;
 use std::str::FromStr;
 
 #[derive(Debug)]
@@ -21,7 +23,7 @@ pub struct Stack {
     pub offer: fn(&Context) -> Offer,
 }
 
-pub const ALL: [&Stack; 2] = [&ucx::STACK, &openib::STACK];
+pub const ALL: [&Stack; 3] = [&ucx::STACK, &mxm::STACK, &openib::STACK];
 
 /// All that a stack may go by. Every rank of a job has the same one.
 #[derive(Clone, Copy)]
@@ -29,15 +31,14 @@ pub struct Context<'a> {
     pub ranks: u64,
     pub launcher: Option<Launcher>,
     pub program: &'a Program,
-    /// The version that `--stack` gave.
-    pub stated_version: Option<Version>,
+    pub named: Option<Named>,
     pub settings: Settings<'a>,
     pub fabric: &'a Fabric,
 }
 
 impl Context<'_> {
     fn version_of(&self, mpi: Mpi) -> Option<Version> {
-        self.stated_version.or(self.program.version.filter(|_| self.program.mpi == mpi))
+        self.named.and_then(|named| named.version).or(self.program.version.filter(|_| self.program.mpi == mpi))
     }
 
     /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
@@ -57,12 +58,38 @@ impl Context<'_> {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd, clap::ValueEnum)]
+pub enum Transport {
+    // As a mode's transport, one that the library picks.
+    Auto,
+    #[default]
+    Rc,
+    Xrc,
+    Dc,
+    Ud,
+    Hybrid,
+}
+
+impl Transport {
+    pub fn name(self) -> &'static str {
+        ["auto", "rc", "xrc", "dc", "ud", "hybrid"][self as usize]
+    }
+}
+
 /// One way to run a stack.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mode {
     pub label: String,
+    pub transport: Transport,
     pub env: Vec<(String, String)>,
     pub model: Model,
+    /// What a rank may register beyond the model, where nothing bounds it.
+    pub unbounded_memory: u64,
+    pub drawback: &'static str,
+    /// Whether we may choose it unasked.
+    pub is_mild: bool,
+    /// Whether it is advice to use another stack, which we never choose.
+    pub is_elsewhere: bool,
 }
 
 #[derive(Debug, Default)]
@@ -70,11 +97,25 @@ pub struct Offer {
     /// What the stack will do if left alone.
     pub current: Mode,
     /// Cheapest first.
-    pub remedies: Vec<Mode>,
-    /// A setting of the user's that the remedies would undo, besides those that they would overwrite.
+    pub alternatives: Vec<Mode>,
+    /// Transports that the stack has in principle, and why not here.
+    pub absent: Vec<(Transport, &'static str)>,
+    /// A setting of the user's that any alternative would undo.
     pub pinned_by: Option<String>,
     /// Faults in the user's settings.
     pub problems: Vec<String>,
+}
+
+impl Offer {
+    pub fn transports(&self) -> BTreeSet<Transport> {
+        self.alternatives
+            .iter()
+            .filter(|mode| !mode.is_elsewhere)
+            .chain([&self.current])
+            .map(|mode| mode.transport)
+            .filter(|transport| *transport != Transport::Auto)
+            .collect()
+    }
 }
 
 pub fn set(name: &str, value: impl ToString) -> (String, String) {
@@ -86,17 +127,20 @@ pub fn set(name: &str, value: impl ToString) -> (String, String) {
 pub enum Family {
     Verbs(&'static Stack),
     Contexts(Library),
+    /// Its demand cannot be modelled, and it has no transport to switch to.
+    Nccl,
 }
 
 impl Family {
     pub fn all() -> impl Iterator<Item = Self> {
-        ALL.into_iter().map(Self::Verbs).chain(Library::ALL.map(Self::Contexts))
+        ALL.into_iter().map(Self::Verbs).chain(Library::ALL.map(Self::Contexts)).chain([Self::Nccl])
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Verbs(stack) => stack.name,
             Self::Contexts(library) => library.name(),
+            Self::Nccl => "nccl",
         }
     }
 }
@@ -118,5 +162,11 @@ impl FromStr for Named {
             format!("the stacks are {}", Family::all().map(Family::name).collect::<Vec<_>>().join(", "))
         })?;
         Ok(Self { family, version: version.map(str::parse).transpose()? })
+    }
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}{}", self.family.name(), self.version.map(|version| format!("@{version}")).unwrap_or_default())
     }
 }

@@ -1,6 +1,6 @@
 //! UCX, under any MPI. It uses RC, a QP for each peer, until it expects more peers than RC's threshold.
 
-use super::{Context, Mode, Offer, Stack, set};
+use super::{Context, Mode, Offer, Stack, Transport, set};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::detect::Mpi;
 use crate::fabric::AGREED_QPS;
@@ -55,20 +55,65 @@ fn offer(context: &Context) -> Offer {
     let expected_peers = settings.number(NUM_EPS).unwrap_or(if is_told { context.ranks } else { 1 });
     let rc_only = !allowed.dc && !allowed.ud;
 
-    let large_job = Mode {
-        label: "UCX's large-job mode (DC or UD)".into(),
-        env: Vec::new(),
-        model: connectionless(context, &allowed),
+    let uses_rc = allowed.rc && (expected_peers <= threshold || rc_only);
+    let rc = Mode {
+        label: "RC".into(),
+        model: connected(context),
+        drawback: "a queue pair for each peer",
+        ..Mode::default()
     };
-    if !allowed.rc || (expected_peers > threshold && !rc_only) {
-        return Offer { current: large_job, ..Offer::default() };
+    let large_job = large_job(context);
+    let mut alternatives = vec![
+        Mode { env: only(Transport::Rc, context), ..rc.clone() },
+        Mode { env: only(Transport::Ud, context), ..connectionless(Transport::Ud, context) },
+    ];
+    let has_dc = context.fabric.dc != Some(false);
+    alternatives
+        .extend(has_dc.then(|| Mode { env: only(Transport::Dc, context), ..connectionless(Transport::Dc, context) }));
+    if uses_rc {
+        // Under a list such as `rc,sm,self`, a higher estimate changes nothing; `pinned_by` says so.
+        alternatives.push(large_job.clone());
     }
     Offer {
-        current: Mode { label: "RC".into(), env: Vec::new(), model: connected(context) },
-        remedies: vec![Mode { env: vec![set(NUM_EPS, DEFAULT_THRESHOLD + 1)], ..large_job }],
+        current: if uses_rc { rc } else { Mode { env: Vec::new(), ..large_job } },
+        alternatives,
+        absent: Vec::from_iter((!has_dc).then_some((Transport::Dc, "it needs a Connect-IB or later Mellanox adapter"))),
         pinned_by: rc_only.then_some(TLS).or(their_threshold).and_then(|name| settings.describe(name)),
         problems: Vec::new(),
     }
+}
+
+/// UCX picks DC if the adapter has it, else UD, and keeps its shared-memory and GPU transports.
+pub fn large_job(context: &Context) -> Mode {
+    let (allowed, fabric) = (Allowed::by(context.settings.get(TLS)), context.fabric);
+    // Whether this node has DC is a local fact, so unless all ranks were told, any large adapter is costed with it.
+    let may_have_dc =
+        fabric.dc.filter(|_| fabric.is_described).unwrap_or(fabric.limits.qps.min(fabric.limits.objects) >= AGREED_QPS);
+    let is_dc = (allowed.dc || !allowed.ud) && (may_have_dc || allowed.dc && !allowed.ud);
+    Mode {
+        label: "UCX's large-job mode (DC or UD)".into(),
+        transport: Transport::Auto,
+        env: vec![set(NUM_EPS, DEFAULT_THRESHOLD + 1)],
+        is_mild: true,
+        ..connectionless(if is_dc { Transport::Dc } else { Transport::Ud }, context)
+    }
+}
+
+/// A list drops whatever it does not name, so the user's other entries and the program's GPUs are carried over.
+fn only(transport: Transport, context: &Context) -> Vec<(String, String)> {
+    let is_verbs = |entry: &&str| {
+        ["rc", "dc", "ud", "ib", "all"]
+            .contains(&entry.trim_start_matches('\\').split(['_', ':']).next().unwrap_or(entry))
+    };
+    let theirs = context.settings.get(TLS).filter(|list| !list.starts_with('^') && *list != "all");
+    let others: Vec<_> = match theirs {
+        Some(list) => list.split(',').map(str::trim).filter(|entry| !is_verbs(entry)).collect(),
+        None => ["sm", "self"]
+            .into_iter()
+            .chain(["cuda", "rocm"].into_iter().filter(|gpu| context.program.parts.contains(*gpu)))
+            .collect(),
+    };
+    vec![set(TLS, [vec![transport.name()], others].concat().join(","))]
 }
 
 fn connected(context: &Context) -> Model {
@@ -77,27 +122,30 @@ fn connected(context: &Context) -> Model {
     // under Open MPI 5 the other ranks on its node.
     let is_recent = context.program.mpi != Mpi::Unknown && context.program.parts.contains("ucx_1.18");
     let is_open_mpi_5 = context.program.mpi == Mpi::OpenMpi && context.program.version >= Some(Version(5, 0, 0));
-    let lanes = context.settings.number("UCX_IB_NUM_PATHS").unwrap_or(1).clamp(1, 64);
+    let number = |name, default: u64| context.settings.number(name).unwrap_or(default).clamp(1, 64);
+    let rails = context.fabric.rails;
+    let lanes = number("UCX_IB_NUM_PATHS", 1)
+        * rails.min(number("UCX_MAX_RNDV_RAILS", 2).max(number("UCX_MAX_EAGER_RAILS", 1)));
     let connections = Formula::fixed((!is_recent).into())
         .plus(1, Per::RemotePeer)
         .plus((!(is_recent && is_open_mpi_5)).into(), Per::LocalPeer);
     Model {
-        qps: connections.clone().times(lanes).plus(1, Per::Rank),
-        other_objects: Formula::fixed(11).plus(1, Per::Node),
-        memory: connections.times(lanes * SEND_QUEUE).plus(75 * MIB, Per::Rank),
+        qps: connections.clone().times(lanes).plus(rails, Per::Rank),
+        other_objects: Formula::fixed(11).plus(1, Per::Node).times(rails),
+        memory: connections.times(lanes * SEND_QUEUE).plus(rails * 75 * MIB, Per::Rank),
     }
 }
 
-fn connectionless(context: &Context, allowed: &Allowed) -> Model {
+fn connectionless(transport: Transport, context: &Context) -> Mode {
     const DC_INITIATORS: u64 = 32;
-    // Whether the adapter has DC is a local fact, so any large one is costed as if it had.
-    let (qps, pools) = match allowed.dc && context.fabric.limits.qps.min(context.fabric.limits.objects) >= AGREED_QPS {
-        true => (DC_INITIATORS + 4, 2),
-        false => (1, 1),
+    let (label, qps, pools, drawback) = match transport {
+        Transport::Dc => ("DC", DC_INITIATORS + 4, 2, "slightly higher latency than RC; needs an mlx5 adapter"),
+        _ => ("UD", 1, 1, "no RDMA, so large messages are slower"),
     };
-    Model {
+    let model = Model {
         qps: Formula::fixed(qps),
         other_objects: Formula::fixed(8).plus(1, Per::Node),
         memory: Formula::fixed(pools * 33 * MIB),
-    }
+    };
+    Mode { label: label.into(), transport, model: model.times(context.fabric.rails), drawback, ..Mode::default() }
 }

@@ -1,23 +1,28 @@
 //! `qpguard plan`: whether a job will fit, before it is submitted.
 
 mod contexts;
+mod transports;
 
 use crate::cli::{PlanArguments, USAGE};
 use crate::detect::{self, Program};
 use crate::fabric::Fabric;
 use crate::layout::Layout;
-use crate::plan::Request;
+use crate::node;
+use crate::plan::{self, Request};
+use crate::setup::{self, Setup};
+use crate::site::Place;
 use crate::stack::Family;
 use qpguard_node::env::Env;
 use qpguard_node::psm::Unit;
 use qpguard_node::sysfs::Sysfs;
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Verdict {
     Fits,
     Changed,
     DoesNotFit,
+    Unknown,
 }
 
 impl Verdict {
@@ -26,6 +31,7 @@ impl Verdict {
             Self::Fits => "fits",
             Self::Changed => "changed",
             Self::DoesNotFit => "does-not-fit",
+            Self::Unknown => "unknown",
         }
     }
 }
@@ -57,13 +63,20 @@ pub fn plan(arguments: &PlanArguments) -> u8 {
 
 fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
     let (env, ranks) = (Env::current(), arguments.ranks);
-    let mut options = arguments.options.clone();
+    let here = setup::place(&env);
+    let place = Place {
+        partition: arguments.partition.as_deref().or(here.partition),
+        queue: arguments.queue.as_deref().or(here.queue),
+    };
+    let Setup { mut options, stated, warnings } = Setup::load(arguments.options.clone(), place)?;
+    warnings.iter().for_each(|warning| crate::tell(&format!("{warning} (ignored)")));
     if arguments.nodes.is_some_and(|nodes| nodes > ranks) {
         return Err("--nodes is above --ranks".into());
     }
-    let local = options
-        .ranks_per_node
-        .or(arguments.nodes.map(|nodes| ranks.div_ceil(nodes)))
+    let local = arguments
+        .nodes
+        .map(|nodes| ranks.div_ceil(nodes))
+        .or(options.ranks_per_node)
         .ok_or("give --nodes or --ranks-per-node")?
         .min(ranks);
     options.ranks_per_node = Some(local);
@@ -79,8 +92,12 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
     };
 
     let sysfs = Sysfs::of(&env);
-    let units: Vec<_> = sysfs.adapters().unwrap_or_default().iter().filter_map(Unit::of).collect();
-    let fabric = Fabric::of(&options, None).ok_or("give --max-qps")?;
+    let listed = sysfs.adapters().unwrap_or_default();
+    let units: Vec<_> = listed.iter().filter_map(Unit::of).collect();
+    // A job that is described in full may be for another cluster than this machine's.
+    let is_for_here = stated.is_none() && options.max_qps.is_none();
+    let adapters = if is_for_here { node::describe(&listed, &sysfs) } else { Vec::new() };
+    let fabric = Fabric::of(&options, stated.as_deref(), &adapters);
     let layout = Layout::RanksPerNode(local);
     let request = Request {
         ranks,
@@ -94,10 +111,19 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
     };
     let library = match options.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => Some(library),
-        Some(Family::Verbs(_)) => None,
-        None => contexts::likely_library(&request.context(), &units, arguments.contexts.is_some()),
+        None if is_for_here || arguments.contexts.is_some() => {
+            contexts::likely_library(&request.context(), &units, arguments.contexts.is_some())
+        }
+        _ => None,
     };
-    contexts::answer(library.ok_or("this stack takes no hardware contexts")?, request, arguments, units, &sysfs)
+    if let Some(library) = library {
+        return contexts::answer(library, request, arguments, units, &sysfs);
+    }
+    let mut plan = plan::plan(request);
+    match plan.lacking.take() {
+        Some(lacking) if options.explicit.transport => Err(lacking),
+        _ => Ok(transports::answer(&plan, request, arguments)),
+    }
 }
 
 /// `[########------]`, full at the limit and with `>` beyond it.

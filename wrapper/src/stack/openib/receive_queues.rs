@@ -74,12 +74,14 @@ impl fmt::Display for Queue {
 
 /// Never empty.
 pub fn parse(text: &str) -> Result<Vec<Queue>, String> {
-    let entries = text.split(':').filter(|entry| !entry.is_empty());
+    const MOST_QUEUES: usize = 32;
+    let entries = text.split(':').filter(|entry| !entry.is_empty()).take(MOST_QUEUES + 1);
     let queues = entries
         .map(|entry| Queue::parse(entry).map_err(|why| format!("in `{entry}`, {why}")))
         .collect::<Result<Vec<_>, _>>()?;
     match queues.iter().filter(|queue| queue.kind == Kind::Xrc).count() {
         _ if queues.is_empty() => Err("it has no queue".into()),
+        _ if queues.len() > MOST_QUEUES => Err(format!("it has more than {MOST_QUEUES} queues")),
         xrc if xrc > 0 && xrc < queues.len() => Err("X queues cannot be mixed with P or S".into()),
         _ => Ok(queues),
     }

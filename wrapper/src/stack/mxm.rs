@@ -1,0 +1,45 @@
+//! Open MPI's pml/yalla over MXM, 1.10 to 4.1. MXM is closed, so its figures are allowances, not measurements.
+
+use super::{Context, Mode, Offer, Stack, Transport, set};
+use crate::cost::{Formula, MIB, Model, Per};
+use crate::detect::Mpi;
+use crate::settings::admits;
+
+pub const STACK: Stack = Stack { name: "mxm", may_be_used, offer };
+
+const TLS: &str = "MXM_TLS";
+
+fn may_be_used(context: &Context) -> bool {
+    context.program.mpi == Mpi::OpenMpi && context.open_mpi_may_use("pml", "yalla")
+}
+
+/// MXM's default transport.
+pub fn datagram() -> Mode {
+    Mode {
+        label: "yalla (MXM over UD)".into(),
+        transport: Transport::Ud,
+        env: vec![set(TLS, "self,shm,ud")],
+        model: Model { qps: Formula::fixed(2), other_objects: Formula::fixed(16), memory: Formula::fixed(64 * MIB) },
+        drawback: "needs Mellanox's closed MXM library; slower for large messages",
+        ..Mode::default()
+    }
+}
+
+fn offer(context: &Context) -> Offer {
+    let ud = datagram();
+    let rc = Mode {
+        label: "yalla (MXM over RC)".into(),
+        env: vec![set(TLS, "self,shm,rc")],
+        model: Model { qps: ud.model.qps.clone().plus(1, Per::RemotePeer), ..ud.model.clone() },
+        drawback: "a queue pair for each peer",
+        ..Mode::default()
+    };
+    let uses_rc = context.settings.get(TLS).is_some_and(|list| admits(Some(list), &["rc"]));
+    let (current, other) = if uses_rc { (rc, ud) } else { (ud, rc) };
+    Offer {
+        current: Mode { env: Vec::new(), ..current },
+        alternatives: vec![other],
+        pinned_by: context.settings.describe(TLS),
+        ..Offer::default()
+    }
+}

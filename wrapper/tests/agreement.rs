@@ -1,0 +1,134 @@
+//! All ranks of a job get the same job-wide settings, whatever is local to each.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use qpguard_node::env::Env;
+use qpguard_wrapper::detect::{Mpi, Program};
+use qpguard_wrapper::fabric::{Adapter, Capabilities, Fabric};
+use qpguard_wrapper::launcher::{Job, hydra};
+use qpguard_wrapper::options::Options;
+use qpguard_wrapper::plan::{Request, plan};
+use std::collections::BTreeSet;
+
+const LAUNCHERS: [&str; 5] = ["Open MPI 4", "Open MPI 5", "Hydra", "Hydra, asked", "srun"];
+
+/// What a launcher gives one rank, as recorded from the real ones.
+fn variables(launcher: &str, layout: &[u64], node: usize, local_rank: u64) -> Env {
+    let (ranks, rank) = (layout.iter().sum::<u64>(), layout[..node].iter().sum::<u64>() + local_rank);
+    let (nodes, local) = (layout.len() as u64, layout[node]);
+    let open_mpi = [
+        ("OMPI_COMM_WORLD_SIZE", ranks),
+        ("OMPI_COMM_WORLD_RANK", rank),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", local),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", local_rank),
+    ];
+    // Inside Slurm, mpirun's daemons are a step of their own on every node but the first.
+    let daemons = if node > 0 {
+        vec![("SLURM_STEP_NUM_TASKS", nodes - 1), ("SLURM_NODEID", node as u64 - 1)]
+    } else {
+        Vec::new()
+    };
+    let numbers = match launcher {
+        "Open MPI 4" => [&open_mpi[..], &[("OMPI_MCA_orte_num_nodes", nodes)], &daemons].concat(),
+        "Open MPI 5" => [&open_mpi[..], &daemons].concat(),
+        "srun" => vec![
+            ("SLURM_STEP_NUM_TASKS", ranks),
+            ("SLURM_PROCID", rank),
+            ("SLURM_NODEID", node as u64),
+            ("SLURM_LOCALID", local_rank),
+        ],
+        _ => [
+            &[("PMI_SIZE", ranks), ("PMI_RANK", rank), ("MPI_LOCALNRANKS", local), ("MPI_LOCALRANKID", local_rank)][..],
+            &daemons,
+        ]
+        .concat(),
+    };
+    let list = if launcher == "srun" {
+        layout.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+    } else {
+        format!("1(x{})", nodes - 1)
+    };
+    numbers
+        .into_iter()
+        .map(|(name, number)| (name, number.to_string()))
+        .chain([("SLURM_STEP_TASKS_PER_NODE", list)])
+        .collect()
+}
+
+/// A node's adapters: none that we could list, or some that are large or did not answer.
+fn adapters() -> impl Strategy<Value = Vec<Adapter>> {
+    let answer = proptest::option::of((
+        131_000..500_000u64,
+        proptest::sample::select(&[0x2c9, 0x1077, 0x1175][..]),
+        any::<bool>(),
+    ));
+    let adapter = (proptest::sample::select(&["mlx4_0", "mlx5_0", "qib0"][..]), answer, 0..3u64).prop_map(
+        |(name, answer, active_ports)| Adapter {
+            name: name.into(),
+            capabilities: answer.map(|(max_qp, vendor, xrc)| Capabilities {
+                max_qp,
+                vendor: Some(vendor),
+                xrc: Some(xrc),
+            }),
+            active_ports,
+            ..Adapter::default()
+        },
+    );
+    proptest::collection::vec(adapter, 0..3)
+}
+
+fn layouts() -> impl Strategy<Value = Vec<u64>> {
+    let regular = (1..=256u64, 1..200usize, 1..=256u64)
+        .prop_map(|(full, nodes, last)| [vec![full; nodes], vec![last.min(full)]].concat());
+    prop_oneof![regular, proptest::collection::vec(1..=192u64, 1..100)]
+}
+
+fn programs() -> impl Strategy<Value = Program> {
+    let linked = |mpi, version: &str, parts: &[&str]| {
+        Just(Program {
+            mpi,
+            version: version.parse().ok(),
+            parts: parts.iter().map(|part| part.to_string()).collect(),
+            ..Program::default()
+        })
+    };
+    prop_oneof![
+        linked(Mpi::Unknown, "", &[]),
+        linked(Mpi::OpenMpi, "1.10", &["btl_openib", "pml_ob1", "pml_yalla", "xrc"]),
+        linked(Mpi::OpenMpi, "2.1.6", &["btl_openib", "pml_ob1", "pml_ucx"]),
+        linked(Mpi::Mpich, "4.0.2", &["ucx", "ofi"]),
+    ]
+}
+
+#[test]
+fn every_rank_gets_the_same_settings() {
+    let config = ProptestConfig {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let option = proptest::sample::select(&["--mode=act", "--max-memory=4G", "--max-qps=30000", "--rails=2"][..]);
+    let changed = std::cell::Cell::new(0);
+    proptest!(config, |(layout in layouts(), program in programs(), option in option, nodes in proptest::collection::vec(adapters(), 4))| {
+        let options = Options::parse(&[option.into()]).unwrap().over_site(Options::default());
+        let fewest = (0..layout.len()).min_by_key(|node| layout[*node]).unwrap();
+        for launcher in LAUNCHERS {
+            let settings = [0, layout.len() / 2, fewest, layout.len() - 1].into_iter().zip(&nodes).map(|(node, adapters)| {
+                let env = variables(launcher, &layout, node, layout[node] - 1);
+                let mut job = Job::of(&env).unwrap();
+                if launcher == "Hydra, asked" {
+                    let blocks: Vec<_> = layout.iter().enumerate().map(|(node, ranks)| format!("({node},1,{ranks})")).collect();
+                    job.layout = hydra::parse_process_map(&format!("(vector,{})", blocks.join(",")), job.ranks).unwrap();
+                }
+                let fabric = Fabric::of(&options, None, adapters);
+                let (ranks, layout, launcher, partial) = (job.ranks, &job.layout, Some(job.launcher), job.partial);
+                plan(Request { ranks, layout, launcher, partial, program: &program, env: &env, fabric: &fabric, options: &options }).env()
+            });
+            let distinct: BTreeSet<_> = settings.collect();
+            prop_assert_eq!(distinct.len(), 1, "{}: {:?}", launcher, distinct);
+            changed.set(changed.get() + distinct.iter().filter(|settings| !settings.is_empty()).count());
+        }
+    });
+    assert!(changed.get() > 300, "only {} jobs were changed at all", changed.get());
+}
