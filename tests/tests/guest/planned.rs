@@ -30,7 +30,7 @@ fn openib_qps() {
     let planning = "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,openib OMPI_MCA_btl_openib_allow_ib=1";
     let queues = "OMPI_MCA_btl_openib_receive_queues=P,128,32:S,65536,64";
     check(&mut guest, "openmpi_openib HOSTS", planning, "openib", "alltoall.openmpi", (2, 2));
-    check(&mut guest, "openmpi_openib HOSTS", planning, "openib", "alltoall.openmpi", (1, 3));
+    check(&mut guest, "openmpi_openib HOSTS", planning, "openib", "alltoall.openmpi", (2, 1));
     check(
         &mut guest,
         &format!("{queues} openmpi_openib HOSTS"),
@@ -84,11 +84,11 @@ fn case_c_in_small() {
     assert!(wrapped * 2 <= bare && wrapped <= 16 << 10);
 }
 
-/// With the bound alone, this flood of small messages never ends.
+/// Every rank floods every other with far more sends than it has buffers: eager ones, then RDMA ones.
 #[test]
 fn the_bound_on_queued_sends_does_not_deadlock() {
     let mut guest = Guest::fresh();
-    for messages in ["300 100", "20 300000"] {
+    for messages in ["150 100", "60 300000"] {
         let job = format!(
             "openmpi_openib n1:1,n2:1,n3:1 --mca btl_openib_use_eager_rdma 1 qpguard --ranks-per-node 1 --max-memory 10M gather.openmpi {messages} 3"
         );

@@ -5,7 +5,6 @@ use super::receive_queues::{Kind, Queue};
 use super::{EAGER_LIMIT, FREE_LIST_MAX, MAX_SEND_SIZE};
 use crate::stack::{Context, Mode, set};
 
-const MAX_INLINE_DATA: &str = "OMPI_MCA_btl_openib_max_inline_data";
 /// Steps of (most buffers in a queue, largest buffer).
 const CUTS: [(u64, u64); 5] =
     [(u64::MAX, u64::MAX), (256, u64::MAX), (64, u64::MAX), (BATCH, u64::MAX), (BATCH, EAGER_SIZE)];
@@ -18,9 +17,7 @@ pub fn ladder(base: &[Queue], context: &Context, is_mild: bool) -> Vec<Mode> {
     let leads_per_peer = fabric.ethernet && (base[0].kind == Kind::PerPeer || fabric.is_described);
     let their_bound = settings.number(FREE_LIST_MAX).filter(|most| *most > 0);
     // Per-peer queues draw on one list for all peers, and wait for ever once a bound has emptied it.
-    let may_bound = fabric.has_memory_budget
-        && !leads_per_peer
-        && [FREE_LIST_MAX, MAX_INLINE_DATA].iter().all(|name| settings.get(name).is_none());
+    let may_bound = fabric.has_memory_budget && !leads_per_peer && settings.get(FREE_LIST_MAX).is_none();
     let may_shrink = [MAX_SEND_SIZE, EAGER_LIMIT].iter().all(|name| settings.get(name).is_none());
 
     let mut steps = Vec::new();
@@ -56,8 +53,8 @@ pub fn ladder(base: &[Queue], context: &Context, is_mild: bool) -> Vec<Mode> {
     steps.into_iter().map(|step| step.1).collect()
 }
 
-/// Small sends go inline and report their completion only now and then, so they can hold every buffer of a
-/// bounded list for good. A bound is safe only with inline sends off, and with no per-peer queue.
+/// A send that finds no buffer waits in the PML until another completes. The same bound holds for receive
+/// buffers, so it leaves room for the largest queue, and every queue must be a shared one.
 fn bounded(queues: &[Queue], context: &Context) -> Mode {
     let shared = |queue: &Queue| {
         if queue.kind == Kind::PerPeer {
@@ -69,7 +66,7 @@ fn bounded(queues: &[Queue], context: &Context) -> Mode {
     let queues: Vec<_> = queues.iter().map(shared).collect();
     let bound = queues.iter().map(|queue| queue.buffers.next_multiple_of(BATCH)).max().unwrap_or(0) + BATCH;
     let mut mode = model::mode(&queues, Some(bound), context);
-    mode.env.extend([set(FREE_LIST_MAX, bound), set(MAX_INLINE_DATA, 0)]);
+    mode.env.push(set(FREE_LIST_MAX, bound));
     mode
 }
 
