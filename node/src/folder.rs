@@ -1,10 +1,11 @@
 //! A user's private, node-local folder for ledgers, caches and notes. All of it is disposable.
 
+use crate::causes::Cause;
 use crate::identity;
 use crate::process::Process;
 use std::fs::{self, DirBuilder};
-use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -68,17 +69,27 @@ impl Folder {
         if let Some(theirs) = self.note(job, topic) {
             return Note::Theirs(theirs);
         }
+        // Before the write: its winner may be killed as soon as another rank sees the note.
+        self.sweep_notes();
         let (pid, started) = identity::daemon().map_or((0, 0), |daemon| (daemon.pid, daemon.started));
         match std::os::unix::fs::symlink(format!("{pid} {started} {content}"), self.note_path(job, topic)) {
-            Ok(()) => {
-                self.sweep_notes();
-                Note::Ours
-            }
+            Ok(()) => Note::Ours,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.note(job, topic).map_or(Note::Unwritable, Note::Theirs)
             }
             Err(_) => Note::Unwritable,
         }
+    }
+
+    /// A counter is a file with a byte for each failure, since an append needs no lock.
+    pub fn count_failure(&self, cause: Cause) {
+        let file = fs::File::options()
+            .append(true)
+            .create(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(self.path(&failures_name(cause)));
+        let _ =
+            crate::sys::shielded(&[libc::SIGXFSZ, libc::SIGPIPE], || file.and_then(|mut file| file.write_all(b".")));
     }
 
     /// Removes the notes of jobs whose daemon has ended.
@@ -94,6 +105,10 @@ impl Folder {
             }
         }
     }
+}
+
+pub fn failures_name(cause: Cause) -> String {
+    format!("{}.v1.failures", cause.id())
 }
 
 fn read_note(path: &Path) -> Option<(u32, u64, String)> {

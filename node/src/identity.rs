@@ -79,15 +79,15 @@ impl Identity {
                 if id.is_empty() {
                     id = daemon().map(|daemon| format!("{}/{}", daemon.pid, daemon.started)).unwrap_or_default();
                 }
-                format!("{name}-{:016x}", text::fingerprint(id.as_bytes()))
+                (!id.is_empty()).then(|| format!("{name}-{:016x}", text::fingerprint(id.as_bytes())))
             }
-            None => format!("group-{}", rustix::process::getpgrp().as_raw_nonzero()),
+            None => None,
         };
         Self {
-            job,
+            launched: job.is_some(),
+            job: job.unwrap_or_else(|| format!("group-{}", crate::sys::process_group())),
             rank: launcher.and_then(|launcher| launcher.rank(env)),
             batch_job: env.number("SLURM_JOB_ID").or_else(|| env.number("JOB_ID")),
-            launched: launcher.is_some(),
         }
     }
 }

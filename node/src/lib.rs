@@ -12,6 +12,7 @@ pub mod evidence;
 pub mod folder;
 pub mod identity;
 pub mod ledger;
+pub mod limits;
 pub mod netlink;
 pub mod pmi;
 pub mod process;

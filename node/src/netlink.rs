@@ -14,6 +14,8 @@ const HEADER: usize = 16;
 pub struct Usage {
     pub adapter: String,
     pub qps: u64,
+    /// How many times the device is open.
+    pub open: Option<u64>,
 }
 
 /// What `rdma resource` shows. Empty where the kernel does not tell.
@@ -48,10 +50,16 @@ fn dump() -> Option<Vec<Usage>> {
 
 fn parse(message: &[u8]) -> Option<Usage> {
     let name = attribute(message, ATTR_DEV_NAME)?.strip_suffix(b"\0")?;
-    let mut entries = attributes(attribute(message, ATTR_RES_SUMMARY)?);
-    let (_, entry) = entries.find(|(_, entry)| attribute(entry, ATTR_ENTRY_NAME) == Some(b"qp\0"))?;
-    let qps = u64::from_ne_bytes(attribute(entry, ATTR_ENTRY_CURRENT)?.try_into().ok()?);
-    Some(Usage { adapter: crate::text::printable(&String::from_utf8_lossy(name)), qps })
+    let current = |wanted: &[u8]| {
+        let mut entries = attributes(attribute(message, ATTR_RES_SUMMARY)?);
+        let (_, entry) = entries.find(|(_, entry)| attribute(entry, ATTR_ENTRY_NAME) == Some(wanted))?;
+        Some(u64::from_ne_bytes(attribute(entry, ATTR_ENTRY_CURRENT)?.try_into().ok()?))
+    };
+    Some(Usage {
+        adapter: crate::text::printable(&String::from_utf8_lossy(name)),
+        qps: current(b"qp\0")?,
+        open: current(b"ctx\0"),
+    })
 }
 
 fn attribute(bytes: &[u8], wanted: u16) -> Option<&[u8]> {

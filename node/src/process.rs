@@ -29,6 +29,15 @@ impl Process {
     }
 }
 
+/// The pids that we can see.
+pub fn all() -> impl Iterator<Item = u32> {
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 /// This process's parent, its parent, and so on.
 pub fn ancestors() -> impl Iterator<Item = Process> {
     const DEEPEST: usize = 32;

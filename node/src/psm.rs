@@ -1,6 +1,6 @@
 //! The hardware contexts of TrueScale and Omni-Path adapters, and who holds them.
 
-use crate::process::Process;
+use crate::process::{self, Process};
 use crate::sysfs::Adapter;
 use crate::text;
 use std::collections::BTreeMap;
@@ -53,13 +53,8 @@ pub fn holders() -> Vec<String> {
         let mut descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         descriptors.any(|descriptor| descriptor.path().read_link().is_ok_and(|link| is_context(&link)))
     };
-    let pids = std::fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let mut by_name = BTreeMap::<String, (u64, u32)>::new();
-    for process in pids.filter(holds_one).filter_map(Process::read) {
+    for process in process::all().filter(holds_one).filter_map(Process::read) {
         by_name.entry(process.name).or_insert((0, process.pid)).0 += 1;
     }
     by_name

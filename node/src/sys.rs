@@ -90,6 +90,12 @@ pub fn peer_pid(socket: &OwnedFd) -> Option<u32> {
     (status == 0).then_some(peer.pid as u32)
 }
 
+/// 0 if the group's leader is outside our pid namespace.
+pub fn process_group() -> libc::pid_t {
+    // SAFETY: takes no argument and cannot fail.
+    unsafe { libc::getpgrp() }
+}
+
 /// What `strerror` says.
 pub fn error_text(errno: i32) -> String {
     let text = std::io::Error::from_raw_os_error(errno).to_string();

@@ -57,6 +57,15 @@ pub struct QpInitAttr {
     pub sq_sig_all: c_int,
 }
 
+#[repr(C)]
+pub struct SrqInitAttr {
+    _srq_context: *mut c_void,
+    pub max_wr: u32,
+    pub max_sge: u32,
+}
+
+/// Memory registered with this flag is paged in as needed, and not pinned.
+pub const ACCESS_ON_DEMAND: u32 = 1 << 6;
 pub const QPT_RC: u32 = 2;
 pub const QPT_UD: u32 = 4;
 pub const QPT_XRC_SEND: u32 = 9;

@@ -2,7 +2,7 @@
 
 use qpguard_node::ledger::Kind;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 /// QPs on further devices go uncounted.
 const MOST_OPEN: usize = 256;
@@ -13,6 +13,8 @@ const BEING_FILLED: usize = 1;
 pub struct OpenDevice {
     context: AtomicUsize,
     adapter: AtomicUsize,
+    max_qp: AtomicU32,
+    registered: AtomicU64,
     qps: [AtomicU32; Kind::ALL.len()],
 }
 
@@ -20,6 +22,22 @@ impl OpenDevice {
     /// The adapter's number in the ledger.
     pub fn adapter(&self) -> usize {
         self.adapter.load(Relaxed)
+    }
+
+    /// 0 if the query failed.
+    pub fn max_qp(&self) -> u32 {
+        self.max_qp.load(Relaxed)
+    }
+
+    pub fn add_registered(&self, bytes: u64) {
+        self.registered.fetch_add(bytes, Relaxed);
+    }
+
+    /// Returns how many of them there were to take.
+    pub fn take_registered(&self, most: u64) -> u64 {
+        self.registered
+            .fetch_update(Relaxed, Relaxed, |held| Some(held.saturating_sub(most)))
+            .map_or(0, |held| held.min(most))
     }
 
     pub fn add_qp(&self, kind: Kind) {
@@ -49,13 +67,14 @@ impl Contexts {
 
     /// Two threads that meet a context at once may each add an entry for it.
     pub fn entries(&self, context: usize) -> impl Iterator<Item = &OpenDevice> {
-        self.0.iter().filter(move |entry| entry.context.load(Acquire) == context)
+        self.0.iter().filter(move |entry| entry.context.load(Acquire) == context && context > BEING_FILLED)
     }
 
-    pub fn add(&self, context: usize, adapter: usize) -> Option<&OpenDevice> {
+    pub fn add(&self, context: usize, adapter: usize, max_qp: u32) -> Option<&OpenDevice> {
         let entry =
             self.0.iter().find(|entry| entry.context.compare_exchange(FREE, BEING_FILLED, AcqRel, Acquire).is_ok())?;
         entry.adapter.store(adapter, Relaxed);
+        entry.max_qp.store(max_qp, Relaxed);
         entry.context.store(context, Release);
         Some(entry)
     }

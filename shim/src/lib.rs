@@ -6,6 +6,8 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+#[allow(unsafe_code)]
+mod allocator;
 mod contexts;
 mod diagnose;
 #[allow(unsafe_code)]
@@ -18,3 +20,4 @@ mod logger;
 mod rank;
 #[allow(unsafe_code)]
 mod real;
+mod table;

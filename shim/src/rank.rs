@@ -1,19 +1,29 @@
 //! This process's books: who it is, and what it holds.
 
 use crate::contexts::{Contexts, OpenDevice};
-use crate::diagnose::Reporter;
+use crate::diagnose::{self, Reporter};
 use crate::hooks::Device;
+use crate::table::Table;
 use qpguard_node::env::Env;
 use qpguard_node::folder::Folder;
-use qpguard_node::identity::Identity;
-use qpguard_node::ledger::{Account, Kind};
+use qpguard_node::identity::{self, Identity};
+use qpguard_node::ledger::{Account, Kind, Report};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// What a handle stands for, where the handle itself does not tell.
+#[derive(Clone, Copy)]
+pub enum Held {
+    Memory { context: usize, bytes: u64 },
+    DevxQp { context: usize, kind: Kind },
+    OpenedQp,
+}
 
 pub struct Rank {
     pub env: Env,
     pub identity: Identity,
     pub folder: Option<Folder>,
     pub reporter: Reporter,
+    pub handles: Table<Held>,
     pid: u32,
     account: Option<Account>,
     left: AtomicBool,
@@ -33,6 +43,7 @@ impl Rank {
             identity,
             folder,
             reporter: Reporter::default(),
+            handles: Table::new(),
             pid: std::process::id(),
             account,
             left: AtomicBool::new(false),
@@ -47,13 +58,31 @@ impl Rank {
 
     fn open_device(&self, device: Device) -> Option<&OpenDevice> {
         let known = self.contexts.entries(device.id()).next();
-        known.or_else(|| self.contexts.add(device.id(), self.account()?.adapter(&device.name())?))
+        let max_qp = || device.attributes().and_then(|found| found.max_qp.try_into().ok()).unwrap_or(0);
+        known.or_else(|| self.contexts.add(device.id(), self.account()?.adapter(&device.name())?, max_qp()))
     }
 
     pub fn qp_created(&self, device: Device, kind: Kind) {
+        self.reporter.created(true);
         if let (Some(account), Some(open)) = (self.account(), self.open_device(device)) {
             open.add_qp(kind);
-            account.add_qp(open.adapter(), kind);
+            if let Some(peak) = account.add_qp(open.adapter(), kind) {
+                diagnose::at_new_peak(self, peak, open.max_qp(), || device.name());
+            }
+        }
+    }
+
+    pub fn memory_registered(&self, device: Device, region: usize, bytes: u64) {
+        if let (Some(account), Some(open)) = (self.account(), self.open_device(device)) {
+            self.handles.insert(region, Held::Memory { context: device.id(), bytes });
+            open.add_registered(bytes);
+            account.add_registered(bytes);
+        }
+    }
+
+    pub fn memory_released(&self, context: usize, bytes: u64) {
+        if let (Some(account), Some(open)) = (self.account(), self.contexts.entries(context).next()) {
+            account.remove_registered(open.take_registered(bytes));
         }
     }
 
@@ -71,19 +100,32 @@ impl Rank {
             for kind in Kind::ALL {
                 account.remove_qps(open.adapter(), kind, open.take_qps(kind, u32::MAX));
             }
+            account.remove_registered(open.take_registered(u64::MAX));
             open.release();
         }
     }
 
-    pub fn leave_ledger(&self) {
+    /// Returns the job's final report if we were its last process on this node.
+    pub fn leave_ledger(&self) -> Option<Report> {
         self.left.store(true, Relaxed);
-        self.account.as_ref().and_then(Account::close);
+        self.account.as_ref()?.close()
     }
 
     pub fn finish(&self) {
         // A child made by a raw clone runs no fork handler, and still sees its parent's state.
-        if self.pid == std::process::id() {
-            self.leave_ledger();
+        if self.pid != std::process::id() {
+            return;
+        }
+        diagnose::at_exit(self);
+        let wants_summary = self.env.get("QPGUARD_SUMMARY").is_some_and(|value| value != "0");
+        if let Some(report) =
+            self.leave_ledger().filter(|report| wants_summary && report.qps.peak + report.registered.peak.min(1) > 0)
+        {
+            qpguard_node::sys::say(&format!(
+                "qpguard: on node {}, this job held {}\n",
+                identity::host_name(),
+                report.summary()
+            ));
         }
     }
 }

@@ -4,6 +4,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror -pthread
 
 guest: initrd node-ssh ib-persona.so small-adapter.so alltoall.openmpi alltoall.mpich
 all: guest gather.openmpi settings.openmpi settings.mpich spawner.openmpi observe observe.asan psm-open psm2-open
+all: verbs stand-in/verbs hazard-threads hazard-fork hazard-constructor hazard-plugin other-preload.so
 
 vmlinuz: fetch-kernel
 	$<
@@ -27,3 +28,14 @@ psm-open: psm-open.c
 	$(CC) $(CFLAGS) $< -o $@ -lpsm_infinipath
 psm2-open: psm-open.c
 	$(CC) $(CFLAGS) -DPSM2 $< -o $@ -lpsm2
+
+verbs hazard-threads hazard-fork: %: %.c client.h
+	$(CC) $(CFLAGS) $< -o $@ -libverbs -lmlx5 -lefa
+plugin.so: LDLIBS := -libverbs
+hazard-constructor: hazard-constructor.c plugin.so
+	$(CC) $(CFLAGS) $< -o $@ -Wl,--no-as-needed $(CURDIR)/plugin.so
+stand-in/libibverbs.so.1: stand-in-verbs.c stand-in-verbs.map
+	mkdir -p stand-in
+	$(CC) $(CFLAGS) -shared -fPIC -fsemantic-interposition $< -o $@ -Wl,-soname,$(@F),--version-script,$(word 2,$^)
+stand-in/%: %.c client.h stand-in/libibverbs.so.1
+	$(CC) $(CFLAGS) $< -o $@ stand-in/libibverbs.so.1 -Wl,-rpath,$(CURDIR)/stand-in

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sets up the guest: adapter rxe0 and eight nodes, n1..n8.
 # A node is a host name, a boot id, a /dev/shm and an rdma cgroup; all nodes share the adapters.
-export PATH=$TARGET:$LAB:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp/home
+export PATH=$TARGET:$LAB:${BASH_SOURCE[0]%/*}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp/home
 mkdir -p /dev/shm /dev/pts "$HOME"
 mount -t tmpfs tmpfs /dev/shm
 mount -t devpts devpts /dev/pts

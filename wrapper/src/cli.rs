@@ -4,6 +4,7 @@ use crate::options::{MOST_CORES, MOST_RANKS, Options};
 use crate::typed::count;
 use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 /// The wrapper's own failure, as `env` has it.
 pub const WRAPPER_FAILED: u8 = 125;
@@ -25,6 +26,12 @@ pub enum Command {
     Run(Run),
     /// Tell whether a job will fit, and what to do if not
     Plan(PlanArguments),
+    /// Check this node; exit 0 if it is fine, 1 on warnings, 2 on faults
+    Doctor(DoctorArguments),
+    /// Name the causes of the errors in a job's log or in dmesg
+    Explain(ExplainArguments),
+    /// Show who holds what on this node, against each limit
+    Status(StatusArguments),
     /// Print what libibverbs says of each adapter
     #[command(hide = true)]
     QueryAdapters,
@@ -75,6 +82,35 @@ pub struct PlanArguments {
     pub command: Vec<OsString>,
 }
 
+#[derive(Args)]
+pub struct DoctorArguments {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// The site file to check [default: /etc/qpguard.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ExplainArguments {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// The log [default: standard input]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct StatusArguments {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print Prometheus metrics
+    #[arg(long, conflicts_with = "json")]
+    pub prometheus: bool,
+}
+
 /// On a usage error, or after printing help, returns the exit status.
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Command, u8> {
     let first = arguments.get(1).map_or("run".into(), |first| first.to_string_lossy().into_owned());
@@ -97,6 +133,7 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Command, u8> {
             qpguard_node::sys::say(&format!("qpguard: {}", text.trim_start_matches("error: ")));
             Err(match arguments.get(1).and_then(|command| command.to_str()) {
                 None | Some("run") => WRAPPER_FAILED,
+                Some("doctor") => crate::commands::doctor::USAGE,
                 _ => USAGE,
             })
         }

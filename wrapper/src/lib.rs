@@ -12,6 +12,7 @@ pub mod detect;
 pub mod devinfo;
 #[allow(unsafe_code)]
 mod exec;
+pub mod explain;
 pub mod fabric;
 mod helper;
 pub mod launcher;
@@ -26,6 +27,7 @@ mod rewrap;
 pub mod settings;
 mod setup;
 pub mod site;
+mod snapshot;
 pub mod stack;
 mod typed;
 pub mod version;

@@ -60,6 +60,9 @@ pub struct Options {
     /// Wait this long for hardware contexts that other jobs hold
     #[arg(long, value_name = "SECONDS")]
     pub wait: Option<u32>,
+    /// At the job's end, print each node's peak queue pairs and registered memory
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub summary: Option<bool>,
     /// Do not preload libqpguard.so
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub no_preload: Option<bool>,
@@ -109,6 +112,7 @@ impl Options {
             cores: self.cores.or(weaker.cores),
             spawn: self.spawn.or(weaker.spawn),
             wait: self.wait.or(weaker.wait),
+            summary: self.summary.or(weaker.summary),
             no_preload: self.no_preload.or(weaker.no_preload),
             config: self.config.or(weaker.config),
             explicit: self.explicit,
@@ -122,6 +126,11 @@ impl Options {
             ranks_per_context: self.ranks_per_context.is_some(),
         };
         Self { explicit, ..self.or(site) }
+    }
+
+    /// The variables through which the shim gets its options.
+    pub fn for_shim(&self) -> Vec<(String, String)> {
+        self.summary.filter(|on| *on).map(|_| crate::stack::set("QPGUARD_SUMMARY", 1)).into_iter().collect()
     }
 
     pub fn wanted_transport(&self) -> Option<Transport> {

@@ -3,10 +3,6 @@
 use super::{Cause, Confidence, Finding};
 use crate::text::plural;
 
-fn finding(cause: Cause, headline: String, evidence: Vec<(&'static str, String)>, fix: &str) -> Finding {
-    Finding { cause, confidence: Confidence::Certain, headline, evidence, fix: fix.into() }
-}
-
 pub fn used_up(adapters: &str, needed: u64, free: u64, total: u64, holders: &[String]) -> Finding {
     let held_by = if holders.is_empty() { "processes of other users".into() } else { holders.join(", ") };
     let evidence = vec![
@@ -14,20 +10,21 @@ pub fn used_up(adapters: &str, needed: u64, free: u64, total: u64, holders: &[St
         ("held by", held_by),
         ("not it", "the link is up, whatever the library says next".into()),
     ];
-    finding(
+    Finding::new(
         Cause::PsmContexts,
+        Confidence::Certain,
         format!("has too few free hardware contexts on {adapters}"),
         evidence,
-        Cause::PsmContexts.fix(),
     )
 }
 
 pub fn too_many_ranks(adapters: &str, needed: u64, total: u64, reason: &str, most_ranks: u64) -> Finding {
     let evidence = vec![("needs", format!("{} {reason}; the job can have {total}", plural(needed, "context")))];
     let fix = format!("run at most {} on this node", plural(most_ranks, "rank"));
-    finding(Cause::PsmContexts, format!("has too few hardware contexts on {adapters} for this job"), evidence, &fix)
+    let headline = format!("has too few hardware contexts on {adapters} for this job");
+    Finding { cause: Cause::PsmContexts, confidence: Confidence::Certain, headline, evidence, fix }
 }
 
 pub fn link_down(adapters: &str) -> Finding {
-    finding(Cause::LinkDown, format!("has no active port on {adapters}"), Vec::new(), Cause::LinkDown.fix())
+    Finding::new(Cause::LinkDown, Confidence::Certain, format!("has no active port on {adapters}"), Vec::new())
 }

@@ -1,44 +1,17 @@
 //! From evidence to a named cause. Everything here is pure.
 
+pub mod bad_attribute;
+mod catalog;
 mod cgroup_limit;
 pub mod contexts;
-mod qp_limit;
+mod memory;
+pub mod qp_limit;
+pub mod rlimits;
+
+pub use catalog::Cause;
 
 use crate::evidence::{Evidence, Failure};
 use crate::{sys, text};
-
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Cause {
-    QpLimit,
-    CgroupLimit,
-    PsmContexts,
-    LinkDown,
-    Unknown,
-}
-
-impl Cause {
-    pub fn id(self) -> &'static str {
-        match self {
-            Self::QpLimit => "qp-limit",
-            Self::CgroupLimit => "cgroup-limit",
-            Self::PsmContexts => "psm-contexts",
-            Self::LinkDown => "link-down",
-            Self::Unknown => "unknown",
-        }
-    }
-
-    pub fn fix(self) -> &'static str {
-        match self {
-            Self::PsmContexts => {
-                "run every job on the node under qpguard, so that they share; --wait SECONDS waits for contexts"
-            }
-            Self::LinkDown => {
-                "have the cable, the switch port and the subnet manager checked (`ibstat`), and use another node"
-            }
-            _ => "",
-        }
-    }
-}
 
 /// Best first.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -46,6 +19,16 @@ pub enum Confidence {
     Certain,
     Likely,
     Possible,
+}
+
+impl Confidence {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Certain => "certain",
+            Self::Likely => "likely",
+            Self::Possible => "possible",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,38 +44,65 @@ pub struct Finding {
 
 type Rule = fn(&Failure, &Evidence) -> Option<Finding>;
 /// Among equally confident findings, the earlier rule wins.
-const RULES: [Rule; 2] = [cgroup_limit::find, qp_limit::find];
+const RULES: [Rule; 9] = [
+    bad_attribute::find,
+    rlimits::open_files,
+    cgroup_limit::find,
+    memory::map_count,
+    qp_limit::find,
+    rlimits::memlock,
+    memory::mtt,
+    memory::node_memory,
+    memory::uar,
+];
 
 /// The causes that the evidence supports, best first. Never empty.
 pub fn causes(failure: &Failure, evidence: &Evidence) -> Vec<Finding> {
-    let mut found: Vec<_> = RULES.iter().filter_map(|rule| rule(failure, evidence)).collect();
-    found.sort_by_key(|finding| finding.confidence);
+    let by_confidence = [Confidence::Certain, Confidence::Likely, Confidence::Possible];
+    let all: Vec<_> = RULES.iter().filter_map(|rule| rule(failure, evidence)).collect();
+    let mut found: Vec<_> = by_confidence
+        .iter()
+        .flat_map(|level| all.iter().filter(|finding| finding.confidence == *level))
+        .cloned()
+        .collect();
     if found.is_empty() {
-        found.push(unknown(failure, evidence));
+        let in_use =
+            qp_limit::Use::of(failure, evidence).map(|qps| ("in use", format!("queue pairs: {}", qps.describe())));
+        let headline = format!("had a failure on {} that no limit explains", failure.adapter);
+        found.push(Finding::new(Cause::Unknown, Confidence::Possible, headline, in_use.into_iter().collect()));
     }
-    let ruled_out = ruled_out(evidence);
-    for finding in found.iter_mut().filter(|_| !ruled_out.is_empty()) {
-        finding.evidence.push(("not it", ruled_out.join("; ")));
+    let firmware = failure
+        .firmware
+        .map(|firmware| ("firmware", format!("status {:#x}, syndrome {:#x}", firmware.status, firmware.syndrome)));
+    let ruled_out =
+        Some(ruled_out(evidence, &all).join("; ")).filter(|text| !text.is_empty()).map(|text| ("not it", text));
+    for finding in &mut found {
+        let rivals: Vec<_> =
+            all.iter().map(|other| other.cause).filter(|cause| *cause != finding.cause).map(Cause::id).collect();
+        let rivals =
+            (finding.confidence != Confidence::Certain && !rivals.is_empty()).then(|| ("or else", rivals.join(", ")));
+        finding.evidence.extend([firmware.clone(), rivals, ruled_out.clone()].into_iter().flatten());
     }
     found
 }
 
-/// The libraries blame locked memory for nearly everything, so say when it is innocent.
-fn ruled_out(evidence: &Evidence) -> Vec<String> {
-    let memlock = evidence.memlock_unlimited.then(|| "locked memory is unlimited".to_owned());
-    let memory = evidence.free_memory.map(|free| format!("{} of memory is free", text::bytes(free)));
-    memlock.into_iter().chain(memory).collect()
-}
-
-fn unknown(failure: &Failure, evidence: &Evidence) -> Finding {
-    Finding {
-        cause: Cause::Unknown,
-        confidence: Confidence::Possible,
-        headline: format!("had a failure on {} that no limit explains", failure.adapter),
-        evidence: qp_limit::Use::of(failure, evidence).map(|qps| ("in use", qps.describe())).into_iter().collect(),
-        fix: "collect `dmesg | tail`, `ibv_devinfo -v` and `rdma resource` from this node, for its administrator"
-            .into(),
-    }
+/// The libraries blame memory, locked or free, for nearly everything, so say when it is innocent.
+fn ruled_out(evidence: &Evidence, found: &[Finding]) -> Vec<String> {
+    let limits = &evidence.limits;
+    let memlock = match (limits.lockable(), limits.pinned) {
+        (Some(limit), Some(pinned)) => {
+            Some(format!("{} of locked memory is left", text::bytes(limit.saturating_sub(pinned))))
+        }
+        (Some(_), None) => None,
+        (None, _) if limits.memlock.soft.is_some() => Some("CAP_IPC_LOCK lifts the limit on locked memory".into()),
+        (None, _) => Some("locked memory is unlimited".into()),
+    };
+    let memory = limits.free_memory.map(|free| format!("{} of memory is free", text::bytes(free)));
+    let is_innocent = |cause| found.iter().all(|finding| finding.cause != cause);
+    [memlock.filter(|_| is_innocent(Cause::Memlock)), memory.filter(|_| is_innocent(Cause::NodeMemory))]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn wrap_the_job(evidence: &Evidence) -> String {
@@ -103,6 +113,11 @@ fn wrap_the_job(evidence: &Evidence) -> String {
 }
 
 impl Finding {
+    /// With the cause's usual fix.
+    pub fn new(cause: Cause, confidence: Confidence, headline: String, evidence: Vec<(&'static str, String)>) -> Self {
+        Self { cause, confidence, headline, evidence, fix: cause.fix().into() }
+    }
+
     /// The design's message. `circumstance` goes in brackets after the headline.
     pub fn message(&self, host: &str, circumstance: &str) -> String {
         let doubt =
@@ -125,7 +140,11 @@ impl Failure {
 
     /// Libraries probe by failing, with EINVAL and the like. These errors mean that something ran out.
     pub fn is_exhaustion(&self) -> bool {
-        matches!(self.errno, libc::ENOMEM | libc::EAGAIN | libc::ENOSPC)
+        const BAD_RESOURCE_LIMIT_OR_NONE_LEFT: [u8; 3] = [0x05, 0x08, 0x0f];
+        let is_for_memory = matches!(self.request, crate::evidence::Request::Memory { .. });
+        matches!(self.errno, libc::ENOMEM | libc::EAGAIN | libc::ENOSPC | libc::EMFILE | libc::ENFILE)
+            || (self.errno == libc::EPERM && is_for_memory)
+            || self.firmware.is_some_and(|firmware| BAD_RESOURCE_LIMIT_OR_NONE_LEFT.contains(&firmware.status))
     }
 }
 

@@ -2,23 +2,30 @@ use super::*;
 use crate::cgroup::{Limit, Resource};
 use crate::evidence::Request;
 use crate::ledger::{Holding, Kind, Level, Report};
+use crate::limits::{Limits, Origin, Rlimit};
 use crate::netlink::Usage;
 use crate::verbs::DeviceAttr;
 
 fn refused(errno: i32) -> Failure {
     let mut device = DeviceAttr::default();
     device.max_qp = 262_144;
-    Failure { verb: "ibv_create_qp", errno, request: Request::Qp(None), adapter: "mlx5_0".into(), device: Some(device) }
+    Failure {
+        verb: "ibv_create_qp",
+        errno,
+        request: Request::Qp(None),
+        firmware: None,
+        adapter: "mlx5_0".into(),
+        device: Some(device),
+    }
 }
 
 fn node_with_qps(all: u64, job: u64) -> Evidence {
     let holding = Holding { adapter: "mlx5_0".into(), kind: Kind::Rc, qps: Level { current: job, peak: job } };
     Evidence {
         program: "./app".into(),
-        usage: vec![Usage { adapter: "mlx5_0".into(), qps: all }],
+        usage: vec![Usage { adapter: "mlx5_0".into(), qps: all, open: None }],
         job: Some(Report { holdings: vec![holding], ..Report::default() }),
-        memlock_unlimited: true,
-        free_memory: Some(61 << 30),
+        limits: Limits { free_memory: Some(61 << 30), ..Limits::default() },
         ..Evidence::default()
     }
 }
@@ -65,4 +72,44 @@ fn the_fullest_cgroup_is_named_but_only_for_its_own_errno() {
     assert_eq!(best(&refused(libc::EAGAIN), &evidence), (Cause::CgroupLimit, Confidence::Certain));
     assert!(causes(&refused(libc::EAGAIN), &evidence)[0].fix.ends_with("hca_object raised in outer"));
     assert_eq!(best(&refused(libc::ENOMEM), &evidence).0, Cause::Unknown);
+}
+
+fn registering(bytes: u64) -> Failure {
+    Failure { request: Request::Memory { bytes }, ..refused(libc::ENOMEM) }
+}
+
+fn under(limits: Limits) -> Evidence {
+    Evidence { limits, ..node_with_qps(50, 50) }
+}
+
+#[test]
+fn memlock_is_blamed_only_when_the_request_does_not_fit_under_it() {
+    let low = Limits {
+        memlock: Rlimit { soft: Some(8 << 20), hard: Some(8 << 20) },
+        pinned: Some(1 << 20),
+        ..Limits::default()
+    };
+    assert_eq!(best(&registering(8 << 20), &under(low.clone())), (Cause::Memlock, Confidence::Certain));
+    assert_eq!(best(&registering(1 << 20), &under(low.clone())).0, Cause::Unknown);
+    assert_eq!(best(&refused(libc::ENOMEM), &under(low.clone())).0, Cause::Unknown);
+    assert_eq!(best(&registering(8 << 20), &under(Limits { may_lock_any: true, ..low })).0, Cause::Unknown);
+}
+
+#[test]
+fn an_inherited_limit_names_its_daemon_and_setting() {
+    let fix = |origin| rlimits::MEMLOCK.fix(Rlimit { soft: Some(65536), hard: Some(65536) }, origin);
+    assert!(
+        fix(Origin::Slurm).contains("LimitMEMLOCK=infinity in slurmd.service")
+            && fix(Origin::Slurm).contains("PropagateResourceLimitsExcept=MEMLOCK")
+    );
+    assert!(fix(Origin::GridEngine).contains("sge_execd: add H_MEMORYLOCKED=infinity to execd_params"));
+    assert!(fix(Origin::Container).contains("--ulimit memlock=-1:-1"));
+    assert!(!fix(Origin::Login).contains("soft limit"));
+}
+
+#[test]
+fn a_node_without_memory_is_not_out_of_queue_pairs() {
+    let found = causes(&refused(libc::ENOMEM), &under(Limits { free_memory: Some(20 << 20), ..Limits::default() }));
+    assert_eq!(found.iter().map(|finding| finding.cause).collect::<Vec<_>>(), [Cause::NodeMemory]);
+    assert_eq!(found[0].evidence.last().unwrap().1, "locked memory is unlimited");
 }

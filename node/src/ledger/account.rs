@@ -113,6 +113,12 @@ impl Account {
         of_all
     }
 
+    /// What the whole job holds on an adapter, at no cost. It may include a rank that was just killed.
+    pub fn job_qps_on(&self, adapter: &str) -> u64 {
+        let counts = self.adapter(adapter).and_then(|index| self.book.job.by_adapter.get(index));
+        counts.into_iter().flatten().map(|count| count.level().current).sum()
+    }
+
     pub fn remove_qps(&self, adapter: usize, kind: Kind, count: u32) {
         if let (Some(own), Some(job)) = (self.slot.tally.count(adapter, kind), self.book.job.count(adapter, kind)) {
             let count = own.take(count);

@@ -6,9 +6,11 @@
 
 mod account;
 mod report;
+mod survey;
 
 pub use account::{Account, sweep};
 pub use report::{Holding, Level, ProcessReport, Report};
+pub use survey::{User, survey};
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};

@@ -42,6 +42,10 @@ pub struct Report {
 }
 
 impl ProcessReport {
+    pub fn qps_on(&self, adapter: &str) -> u64 {
+        held_on(&self.holdings, adapter)
+    }
+
     /// `rank 7 (pid 1234)`.
     pub fn label(&self) -> String {
         self.rank.map_or_else(|| format!("pid {}", self.pid), |rank| format!("rank {rank} (pid {})", self.pid))
@@ -50,12 +54,31 @@ impl ProcessReport {
 
 /// The QPs that `holdings` has on one adapter now.
 fn held_on(holdings: &[Holding], adapter: &str) -> u64 {
-    holdings.iter().filter(|holding| holding.adapter == adapter).map(|holding| holding.qps.current).sum()
+    holdings
+        .iter()
+        .filter(|holding| holding.adapter == adapter)
+        .fold(0, |sum, holding| sum.saturating_add(holding.qps.current))
 }
 
 impl Report {
     pub fn qps_on(&self, adapter: &str) -> u64 {
         held_on(&self.holdings, adapter)
+    }
+
+    /// The job's peaks on this node, and who held most.
+    pub fn summary(&self) -> String {
+        let most = |peak: fn(&ProcessReport) -> u64, show: fn(u64) -> String| {
+            let process =
+                self.processes.iter().rev().max_by_key(|process| peak(process)).filter(|process| peak(process) > 0);
+            process.map(|process| format!("; most by {}, {}", process.label(), show(peak(process)))).unwrap_or_default()
+        };
+        format!(
+            "at most {}{}. At most {} registered{}",
+            text::plural(self.qps.peak, "queue pair"),
+            most(|process| process.qps.peak, text::count),
+            text::bytes(self.registered.peak),
+            most(|process| process.registered.peak, text::bytes),
+        )
     }
 
     /// Reads a copy: a mapping of someone else's file could be truncated under us.

@@ -3,9 +3,11 @@
 //! Their signatures change between releases, so each hook passes on ten machine words unread, and trusts only
 //! the arguments that have never moved. They may run under a provider's lock: never sleep or destroy here.
 
-use super::{Device, count_qp, describe_qp, enter_command, report, uncount_qp};
+use super::{Call, Device, count_memory, count_qp, enter_command, release};
+use crate::lifecycle::with_rank;
+use crate::rank::Held;
 use qpguard_node::evidence::Request;
-use qpguard_node::verbs::{Qp, QpInitAttr};
+use qpguard_node::verbs::{Qp, QpInitAttr, SrqInitAttr};
 use std::ffi::c_int;
 
 type Words = [usize; 10];
@@ -31,39 +33,138 @@ command! {
     ibv_cmd_create_qp => create_qp,
     ibv_cmd_create_qp_ex => create_extended_qp,
     ibv_cmd_create_qp_ex2 => create_extended_qp,
+    ibv_cmd_open_qp => open_qp,
     ibv_cmd_destroy_qp => destroy_qp,
+    ibv_cmd_create_cq => create_cq,
+    ibv_cmd_create_cq_ex => create_extended_cq,
+    ibv_cmd_create_cq_ex2 => create_extended_cq,
+    ibv_cmd_create_srq => create_srq,
+    ibv_cmd_create_srq_ex => create_extended_srq,
+    ibv_cmd_alloc_pd => alloc_pd,
+    ibv_cmd_create_ah => create_ah,
+    ibv_cmd_reg_mr => register,
+    ibv_cmd_reg_mr_ex => register_extended,
+    ibv_cmd_reg_dmabuf_mr => register_dmabuf,
+    ibv_cmd_dereg_mr => deregister,
+}
+
+/// A command whose first argument is the context.
+unsafe fn on_context(verb: &'static str, request: Request, context: usize) -> Call {
+    // SAFETY: as the caller promises.
+    Call { verb, request, device: unsafe { Device::new(context as _) } }
+}
+
+/// A command whose first argument is the PD.
+unsafe fn on_pd(verb: &'static str, request: Request, pd: usize) -> Call {
+    // SAFETY: as the caller promises.
+    Call { verb, request, device: unsafe { Device::of(pd as *mut ()) } }
 }
 
 unsafe fn create_qp([pd, _, attributes, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the first argument is the PD and the third the attributes, in every release.
-    let (device, attributes) = unsafe { (Device::of(pd as *mut ()), *(attributes as *const QpInitAttr)) };
-    let status = real();
-    match status {
-        0 => count_qp(device, attributes.qp_type),
-        errno => report("ibv_create_qp", errno, Request::Qp(Some(attributes.cap)), device),
+    let (attributes, call) = unsafe {
+        let attributes = *(attributes as *const QpInitAttr);
+        (attributes, on_pd("ibv_create_qp", Request::Qp(Some(attributes.cap)), pd))
+    };
+    let status = call.watch_command(real());
+    if status == 0 {
+        count_qp(call.device, attributes.qp_type);
     }
     status
 }
 
-unsafe fn create_extended_qp([context, qp, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
-    let status = real();
+unsafe fn create_extended_qp([context, qp, attributes, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    /// Before rdma-core 30 the third argument was a structure's size, which no address is as small as.
+    const LOWEST_ADDRESS: u32 = 4096;
     // SAFETY: the first argument is the context, and the second starts with the QP, filled in on success.
     unsafe {
-        let device = Device::new(context as _);
-        match status {
-            0 => count_qp(device, (*(qp as *const Qp)).qp_type),
-            errno => report("ibv_create_qp_ex", errno, Request::Qp(None), device),
+        let wanted = (attributes as u32 >= LOWEST_ADDRESS).then(|| (*(attributes as *const QpInitAttr)).cap);
+        let call = on_context("ibv_create_qp_ex", Request::Qp(wanted), context);
+        let status = call.watch_command(real());
+        if status == 0 {
+            count_qp(call.device, (*(qp as *const Qp)).qp_type);
         }
+        status
+    }
+}
+
+/// Another handle on an XRC target that exists already: neither it nor its destroy counts.
+unsafe fn open_qp([_, qp, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    let status = real();
+    if status == 0 {
+        with_rank(|rank| rank.handles.insert(qp, Held::OpenedQp));
     }
     status
 }
 
 unsafe fn destroy_qp([qp, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the only argument is the QP.
-    let described = unsafe { describe_qp(qp as _) };
-    let status = real();
+    unsafe { super::destroy_qp(qp as _, || (real(), false)) }
+}
+
+unsafe fn create_cq([context, entries, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the context.
+    unsafe { on_context("ibv_create_cq", Request::Cq { entries: Some(entries as u32) }, context) }.watch_command(real())
+}
+
+unsafe fn create_extended_cq([context, attributes, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the context, and the second the attributes, which start with the size.
+    unsafe { on_context("ibv_create_cq_ex", Request::Cq { entries: Some(*(attributes as *const u32)) }, context) }
+        .watch_command(real())
+}
+
+unsafe fn create_srq([pd, _, attributes, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the PD, and the third the attributes.
+    let call = unsafe {
+        let wanted = &*(attributes as *const SrqInitAttr);
+        on_pd("ibv_create_srq", Request::Srq(Some((wanted.max_wr, wanted.max_sge))), pd)
+    };
+    call.watch_command(real())
+}
+
+unsafe fn create_extended_srq([context, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the context.
+    unsafe { on_context("ibv_create_srq_ex", Request::Srq(None), context) }.watch_command(real())
+}
+
+unsafe fn alloc_pd([context, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the context.
+    unsafe { on_context("ibv_alloc_pd", Request::Other, context) }.watch_command(real())
+}
+
+unsafe fn create_ah([pd, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the PD.
+    unsafe { on_pd("ibv_create_ah", Request::Other, pd) }.watch_command(real())
+}
+
+unsafe fn register([pd, _, length, _, access, region, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the PD.
+    let call = unsafe { on_pd("ibv_reg_mr", Request::Memory { bytes: length as u64 }, pd) };
+    let status = call.watch_command(real());
     if status == 0 {
-        uncount_qp(described);
+        count_memory(call.device, region, length, access as u32);
     }
     status
+}
+
+unsafe fn register_extended([pd, region, attributes, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the third argument is the attributes, which start with the length and the access flags.
+    unsafe {
+        let attributes = attributes as *const usize;
+        register([pd, 0, *attributes, 0, *attributes.add(1).cast::<u32>() as usize, region, 0, 0, 0, 0], real)
+    }
+}
+
+unsafe fn register_dmabuf([pd, _, length, _, _, _, region, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the PD. The memory is a device's, so no limit of the host's explains a failure.
+    let device = unsafe { Device::of(pd as *mut ()) };
+    let status = real();
+    if status == 0 {
+        count_memory(device, region, length, 0);
+    }
+    status
+}
+
+unsafe fn deregister([region, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
+    release(region, real)
 }

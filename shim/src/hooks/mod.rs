@@ -5,58 +5,19 @@
 //! provider's locks. Whichever layer is innermost counts, and whichever is outermost reports a failure.
 
 mod commands;
+mod device;
+mod providers;
 mod verbs;
 
+pub use device::Device;
+
 use crate::lifecycle::with_rank;
-use qpguard_node::evidence::{Failure, Request};
-use qpguard_node::ledger::Kind;
-use qpguard_node::verbs::{self as abi, Context, Qp};
+use crate::rank::Held;
+use crate::real::errno;
+use qpguard_node::evidence::{Failure, Firmware, Request};
+use qpguard_node::verbs::{self as abi, Qp, QpInitAttr};
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::ptr::NonNull;
-
-/// A device that stays open for the length of the hook that made this value.
-#[derive(Clone, Copy)]
-pub struct Device(NonNull<Context>);
-
-impl Device {
-    /// # Safety
-    /// `context` must be null or open.
-    unsafe fn new(context: *mut Context) -> Option<Self> {
-        NonNull::new(context).map(Self)
-    }
-
-    /// # Safety
-    /// `object` must be null, or a live PD, CQ, SRQ, MR or QP: each starts with its context.
-    unsafe fn of<T>(object: *mut T) -> Option<Self> {
-        // SAFETY: as the caller promises.
-        unsafe { Self::new(*object.cast::<*mut Context>().as_ref()?) }
-    }
-
-    pub fn id(self) -> usize {
-        self.0.as_ptr() as usize
-    }
-
-    pub fn name(self) -> String {
-        // SAFETY: the context is open, and so keeps its device alive.
-        unsafe { self.0.as_ref().device.as_ref() }.map(abi::Device::name).unwrap_or_default()
-    }
-
-    pub fn attributes(self) -> Option<abi::DeviceAttr> {
-        // SAFETY: the context is open.
-        unsafe { abi::query_device(self.0.as_ptr()) }
-    }
-
-    fn kind(self, qp_type: u32) -> Kind {
-        match qp_type {
-            abi::QPT_RC => Kind::Rc,
-            abi::QPT_UD => Kind::Ud,
-            abi::QPT_XRC_SEND | abi::QPT_XRC_RECV => Kind::Xrc,
-            abi::QPT_DRIVER if self.name().starts_with("mlx5") => Kind::Dc,
-            _ => Kind::Other,
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Layer {
@@ -84,32 +45,117 @@ fn enter_command() {
     }
 }
 
+/// One call, as a diagnosis needs it.
+#[derive(Clone, Copy)]
+struct Call {
+    verb: &'static str,
+    request: Request,
+    device: Option<Device>,
+}
+
+impl Call {
+    /// Diagnoses a failure, unless a public hook above us will.
+    fn failed(self, errno: c_int, firmware: Option<Firmware>) {
+        if let Some(device) = self.device {
+            self.failed_on(errno, firmware, || (device.name(), device.attributes()));
+        }
+    }
+
+    fn failed_on(
+        self,
+        errno: c_int,
+        firmware: Option<Firmware>,
+        adapter: impl FnOnce() -> (String, Option<abi::DeviceAttr>),
+    ) {
+        if LAYER.get() == Layer::None {
+            with_rank(|rank| {
+                let (adapter, device) = adapter();
+                crate::diagnose::failed(
+                    rank,
+                    &Failure { verb: self.verb, errno, request: self.request, firmware, adapter, device },
+                );
+            });
+        }
+    }
+
+    /// For a command that creates something which we do not count.
+    fn watch_command(self, status: c_int) -> c_int {
+        match (status, self.request) {
+            (0, Request::Cq { .. } | Request::Srq(_)) => _ = with_rank(|rank| rank.reporter.created(false)),
+            (0, _) => {}
+            (errno, _) => self.failed(errno, None),
+        }
+        status
+    }
+
+    /// For a public function that creates something which we do not count.
+    fn watch<T>(self, call: impl FnOnce() -> *mut T) -> *mut T {
+        let (created, _) = through_public(call);
+        self.watch_command(if created.is_null() { errno() } else { 0 });
+        created
+    }
+}
+
+/// A public function that creates a QP.
+///
+/// # Safety
+/// `attributes` must be null or valid, and `call` must return null or a live QP.
+unsafe fn create_qp(
+    verb: &'static str,
+    device: Option<Device>,
+    attributes: *mut QpInitAttr,
+    call: impl FnOnce() -> *mut Qp,
+) -> *mut Qp {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let request = Request::Qp(attributes.as_ref().map(|attributes| attributes.cap));
+        let (qp, counted) = through_public(call);
+        match qp.as_ref() {
+            None => Call { verb, request, device }.failed(errno(), None),
+            Some(qp) if !counted => count_qp(device, qp.qp_type),
+            Some(_) => {}
+        }
+        qp
+    }
+}
+
 fn count_qp(device: Option<Device>, qp_type: u32) {
     with_rank(|rank| device.map(|device| rank.qp_created(device, device.kind(qp_type))));
 }
 
-/// What `uncount_qp` needs, read while the QP still exists.
+/// Wraps the call that destroys a QP, which returns its status and whether a hook beneath it did the counting.
 ///
 /// # Safety
 /// `qp` must be null or live.
-unsafe fn describe_qp(qp: *mut Qp) -> Option<(usize, Kind)> {
+unsafe fn destroy_qp(qp: *mut Qp, call: impl FnOnce() -> (c_int, bool)) -> c_int {
     // SAFETY: as the caller promises.
-    let (device, qp_type) = unsafe { (Device::of(qp)?, (*qp).qp_type) };
-    Some((device.id(), device.kind(qp_type)))
-}
-
-fn uncount_qp(described: Option<(usize, Kind)>) {
-    with_rank(|rank| described.map(|(context, kind)| rank.qp_destroyed(context, kind)));
-}
-
-/// Diagnoses a failure, unless a public hook above us will.
-fn report(verb: &'static str, errno: c_int, request: Request, device: Option<Device>) {
-    if let Some(device) = device
-        && LAYER.get() == Layer::None
-    {
+    let described = unsafe { Device::of(qp).map(|device| (device, (*qp).qp_type)) };
+    let (status, counted) = call();
+    if let Some((device, qp_type)) = described.filter(|_| status == 0 && !counted) {
         with_rank(|rank| {
-            let failure = Failure { verb, errno, request, adapter: device.name(), device: device.attributes() };
-            crate::diagnose::failed(rank, &failure);
+            if qp_type != abi::QPT_XRC_RECV || rank.handles.remove(qp as usize).is_none() {
+                rank.qp_destroyed(device.id(), device.kind(qp_type));
+            }
         });
+    }
+    status
+}
+
+/// Wraps the call that frees a remembered handle. The entry goes first, since the address may be reused at once.
+fn release(handle: usize, call: impl FnOnce() -> c_int) -> c_int {
+    let held = with_rank(|rank| rank.handles.remove(handle)).flatten();
+    let status = call();
+    with_rank(|rank| match held {
+        Some(held) if status != 0 => rank.handles.insert(handle, held),
+        Some(Held::Memory { context, bytes }) => rank.memory_released(context, bytes),
+        Some(Held::DevxQp { context, kind }) => rank.qp_destroyed(context, kind),
+        Some(Held::OpenedQp) | None => {}
+    });
+    status
+}
+
+fn count_memory(device: Option<Device>, region: usize, bytes: usize, access: u32) {
+    if access & abi::ACCESS_ON_DEMAND == 0 {
+        with_rank(|rank| device.map(|device| rank.memory_registered(device, region, bytes as u64)));
     }
 }

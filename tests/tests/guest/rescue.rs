@@ -22,7 +22,7 @@ fn rescue(Stack { launcher, program, complaint }: Stack, hosts: &str, limit: &st
     guest.run(&format!("{limit}; {launcher} {hosts} {program}")).dies().has(complaint);
     finish(&mut guest, &format!("reset_lab; {limit}; {launcher} {hosts} qpguard {program}"))
         .has(counts)
-        .times(1, "qpguard: ");
+        .times(1, "qpguard: over");
 }
 
 #[test]

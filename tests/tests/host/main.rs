@@ -8,6 +8,8 @@ mod install;
 mod invisible;
 mod options;
 mod plan;
+mod reports;
+mod shim;
 mod users_settings;
 
 const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";

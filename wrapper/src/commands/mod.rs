@@ -1,7 +1,10 @@
 //! The commands: where input and output meet the pure parts.
 
+pub mod doctor;
+mod explain;
 mod plan;
 mod run;
+mod status;
 
 use crate::cli::{Command, USAGE};
 use std::io::Write;
@@ -10,6 +13,9 @@ pub fn dispatch(command: Command) -> u8 {
     match command {
         Command::Run(run) => run::run(run),
         Command::Plan(arguments) => plan::plan(&arguments),
+        Command::Doctor(arguments) => doctor::doctor(&arguments),
+        Command::Explain(arguments) => explain::explain(&arguments),
+        Command::Status(arguments) => status::status(&arguments),
         Command::QueryAdapters => print(&format!("\n{}\n", serde_json::json!(crate::node::query())), 0),
     }
 }

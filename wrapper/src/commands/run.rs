@@ -90,6 +90,7 @@ fn prepare(run: &Run, mut env: Env) -> Result<Prepared, Stop> {
     if mode == Mode::Observe {
         decision.settings.clear();
     }
+    decision.settings.extend(setup.options.for_shim());
     if !outer.planned || outer.set != decision.settings {
         let preface = if mode == Mode::Observe { "observing only, so nothing is changed: " } else { "" };
         decision.notices.iter().for_each(|notice| crate::tell(&format!("{preface}{notice}")));

@@ -144,6 +144,7 @@ impl Node<'_> {
 
     fn fail(&self, finding: Finding, decision: &mut Decision) {
         if self.is_sure && self.is_first_to_note(finding.cause.id()) {
+            FOLDER.as_ref().inspect(|folder| folder.count_failure(finding.cause));
             decision.failure =
                 Some(finding.message(&identity::host_name(), &format!("{} of this job", plural(self.ranks, "rank"))));
         }

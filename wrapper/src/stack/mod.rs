@@ -7,6 +7,7 @@ mod ucx;
 use crate::contexts::library::Library;
 use crate::cost::Model;
 use crate::detect::{Mpi, Program};
+use crate::explain::rules::Rule;
 use crate::fabric::Fabric;
 use crate::launcher::Launcher;
 use crate::settings::{Settings, admits};
@@ -21,6 +22,8 @@ pub struct Stack {
     /// Whether the job may use this stack.
     pub may_be_used: fn(&Context) -> bool,
     pub offer: fn(&Context) -> Offer,
+    /// Its error lines, for `explain`.
+    pub errors: &'static [Rule],
 }
 
 pub const ALL: [&Stack; 3] = [&ucx::STACK, &mxm::STACK, &openib::STACK];

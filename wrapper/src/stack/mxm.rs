@@ -5,7 +5,7 @@ use crate::cost::{Formula, MIB, Model, Per};
 use crate::detect::Mpi;
 use crate::settings::admits;
 
-pub const STACK: Stack = Stack { name: "mxm", may_be_used, offer };
+pub const STACK: Stack = Stack { name: "mxm", may_be_used, offer, errors: &[] };
 
 const TLS: &str = "MXM_TLS";
 

@@ -3,12 +3,38 @@
 use super::{Context, Mode, Offer, Stack, Transport, set};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::detect::Mpi;
+use crate::explain::rules::{Meaning, QP_FAILED, Rule, SPLIT, rule};
 use crate::fabric::AGREED_QPS;
 use crate::launcher::Launcher;
 use crate::settings::admits;
 use crate::version::Version;
+use qpguard_node::causes::Cause;
+use qpguard_node::causes::Confidence::{Likely, Possible};
 
-pub const STACK: Stack = Stack { name: "ucx", may_be_used, offer };
+pub const STACK: Stack = Stack { name: "ucx", may_be_used, offer, errors: ERRORS };
+
+const ERRORS: &[Rule] = &[
+    rule("failed to create RC QP", QP_FAILED),
+    rule("failed to create UD QP", QP_FAILED),
+    // Syndrome 0 means that the firmware was never asked. Reports of it lie far below any known limit.
+    rule(
+        "mlx5dv_devx_obj_create(",
+        &[
+            ("syndrome 0:", UNEXPLAINED),
+            ("syndrome 0x0:", UNEXPLAINED),
+            ("19c6d6", &[(Cause::QpLimit, Likely)]),
+            ("65b500", &[(Cause::QpLimit, Likely)]),
+            ("failed", &[(Cause::QpLimit, Possible), (Cause::BadAttribute, Possible), (Cause::Unknown, Possible)]),
+        ],
+    ),
+    rule("mlx5dv_devx_alloc_uar", &[("Cannot allocate memory", &[(Cause::Uar, Likely)])]),
+    // UCX adds this advice to every ENOMEM under a finite limit.
+    rule("max locked memory (ulimit -l)", &[("", &[(Cause::Memlock, Likely)])]),
+    rule("no remote ep address", SPLIT),
+    rule("reconfiguration not supported yet", SPLIT),
+    rule("no active messages transport", &[("", &[(Cause::SettingsSplit, Possible), (Cause::LinkDown, Possible)])]),
+];
+const UNEXPLAINED: Meaning = &[(Cause::Unknown, Possible), (Cause::Memlock, Possible), (Cause::NodeMemory, Possible)];
 
 const TLS: &str = "UCX_TLS";
 const NUM_EPS: &str = "UCX_NUM_EPS";

@@ -6,10 +6,28 @@ mod remedies;
 
 use super::{Context, Mode, Offer, Stack, Transport, mxm, set, ucx};
 use crate::detect::Mpi;
+use crate::explain::rules::{QP_FAILED, Rule, SPLIT, rule};
 use crate::version::Version;
+use qpguard_node::causes::Cause;
+use qpguard_node::causes::Confidence::{Certain, Likely, Possible};
 use receive_queues::{Kind, Queue};
 
-pub const STACK: Stack = Stack { name: "openib", may_be_used, offer };
+pub const STACK: Stack = Stack { name: "openib", may_be_used, offer, errors: ERRORS };
+
+const ERRORS: &[Rule] = &[
+    rule("failed to create a queue pair", QP_FAILED),
+    rule("Error creating XRC recv QP", QP_FAILED),
+    // The library prints this, with its advice on memlock, for any failed allocation.
+    rule(
+        "allocate some locked memory",
+        &[("", &[(Cause::Memlock, Possible), (Cause::NodeMemory, Possible), (Cause::Unknown, Possible)])],
+    ),
+    rule("Memlock limit:", &[("unlimited", &[]), ("", &[(Cause::Memlock, Likely)])]),
+    Rule { rules_out: Some(Cause::Memlock), ..rule("Memlock limit: unlimited", &[("", &[])]) },
+    rule("allow registering part of your physical memory", &[("", &[(Cause::Mtt, Likely)])]),
+    rule("recv work request for buffer", SPLIT),
+    rule("but peer", &[("selected pml", &[(Cause::SettingsSplit, Certain)])]),
+];
 
 const RECEIVE_QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";
 const FREE_LIST_MAX: &str = "OMPI_MCA_btl_openib_free_list_max";
