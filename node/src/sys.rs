@@ -125,24 +125,33 @@ pub fn is_locked(file: &File, start: usize, length: usize) -> bool {
         .is_some_and(|range| range.l_type != libc::F_UNLCK as libc::c_short)
 }
 
-/// Keeps a file's locks, without a descriptor, until this process releases it, execs or dies.
-/// A forked child does not inherit it.
-pub struct Anchor(usize);
+/// Keeps a file's locks until this process releases it, execs or dies.
+pub(crate) enum Anchor {
+    /// Needs no descriptor, and a forked child does not inherit it.
+    Mapping(usize),
+    /// On a stacked file system, such as a container's overlay, a mapping does not keep the locks.
+    Descriptor { _open: File },
+}
 
 impl Anchor {
     pub fn new(file: File) -> Option<Self> {
+        if rustix::fs::fstatfs(&file).ok()?.f_type != libc::TMPFS_MAGIC {
+            return Some(Self::Descriptor { _open: file });
+        }
         // SAFETY: a new mapping at an address of the kernel's choice, never read or written.
         unsafe {
             let address = mm::mmap(ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::SHARED, &file, 0).ok()?;
             let _ = mm::madvise(address, 1, Advice::LinuxDontFork);
-            Some(Self(address as usize))
+            Some(Self::Mapping(address as usize))
         }
     }
 
     /// Must be called in the process that made the anchor.
     pub fn release(self) {
-        // SAFETY: the mapping is ours, nothing points into it, and `self` is consumed.
-        let _ = unsafe { mm::munmap(self.0 as _, 1) };
+        if let Self::Mapping(address) = self {
+            // SAFETY: the mapping is ours, nothing points into it, and `self` is consumed.
+            let _ = unsafe { mm::munmap(address as _, 1) };
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What this process holds on each open device. Closing a device frees it all without a destroy for each.
+//! What this process holds on each open device. Closing a device can free it all without a destroy for each.
 
 use qpguard_node::ledger::Kind;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};

@@ -94,13 +94,14 @@ impl Rank {
         }
     }
 
-    pub fn device_closed(&self, context: usize) {
-        let Some(account) = self.account() else { return };
+    pub fn device_closed(&self, context: usize, frees_all: bool) {
+        let account = self.account().filter(|_| frees_all);
         for open in self.contexts.entries(context) {
-            for kind in Kind::ALL {
-                account.remove_qps(open.adapter(), kind, open.take_qps(kind, u32::MAX));
+            for (kind, count) in Kind::ALL.map(|kind| (kind, open.take_qps(kind, u32::MAX))) {
+                account.inspect(|account| account.remove_qps(open.adapter(), kind, count));
             }
-            account.remove_registered(open.take_registered(u64::MAX));
+            let bytes = open.take_registered(u64::MAX);
+            account.inspect(|account| account.remove_registered(bytes));
             open.release();
         }
     }

@@ -8,11 +8,13 @@ mount -t devpts devpts /dev/pts
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 ln -s /proc/self/fd /dev/fd
 ln -s /proc/self/fd/0 /dev/stdin
+rm -f /.dockerenv /run/.containerenv # the host's, if it is a container
 ulimit -l unlimited
 echo head >/proc/sys/kernel/hostname
 printf '127.0.0.1 localhost\n192.0.2.1 head\n' >/etc/hosts
 # Ranks run one level below the limit, as they do under a scheduler.
 mkdir -p /sys/fs/cgroup/lab/n{1..8}/job
+mount --mkdir -t tmpfs tmpfs /run/nodes
 mkdir -p /run/nodes/n{1..8}/shm
 chmod 1777 /run/nodes/n{1..8}/shm
 for group in /sys/fs/cgroup/{,lab,lab/n{1..8}}; do echo +rdma >"$group/cgroup.subtree_control"; done

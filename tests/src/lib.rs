@@ -19,14 +19,23 @@ pub fn root() -> &'static Path {
 pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let build = |command: &mut Command| assert!(command.current_dir(root()).status().unwrap().success());
     build(Command::new(env!("CARGO")).args(["build", "--release", "--locked", "--quiet"]));
-    build(Command::new(env!("CARGO")).args(["build", "--locked", "--quiet", "--package", "qpguard-psm-driver", "--package", "qpguard-verbs-client"]));
+    build(Command::new(env!("CARGO")).args([
+        "build",
+        "--locked",
+        "--quiet",
+        "--package",
+        "qpguard-psm-driver",
+        "--package",
+        "qpguard-verbs-client",
+    ]));
     build(Command::new(root().join("tests/lab/build")).arg("all"));
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from)
 });
 
 /// Runs one of the project's scripts that prepares something and prints its folder.
 pub fn tool(script: &str, arguments: &[&str]) -> String {
-    let done = Command::new(root().join("scripts").join(script)).args(arguments).stderr(Stdio::inherit()).output().unwrap();
+    let done =
+        Command::new(root().join("scripts").join(script)).args(arguments).stderr(Stdio::inherit()).output().unwrap();
     assert!(done.status.success(), "scripts/{script} failed");
     String::from_utf8_lossy(&done.stdout).trim().to_owned()
 }

@@ -40,6 +40,11 @@ impl Device {
         unsafe { abi::query_device(self.0.as_ptr()) }
     }
 
+    /// Some providers map their rings from the device, and a ring left mapped keeps everything alive until exit.
+    pub fn frees_all_at_close(self) -> bool {
+        !["rxe", "siw", "qib", "hfi1", "efa"].iter().any(|provider| self.name().starts_with(provider))
+    }
+
     pub fn kind(self, qp_type: u32) -> Kind {
         match qp_type {
             abi::QPT_RC => Kind::Rc,

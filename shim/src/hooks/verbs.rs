@@ -44,7 +44,7 @@ unsafe fn open(device: *const abi::Device, call: impl FnOnce() -> *mut Context) 
                 .failed_on(errno(), None, || (device.name(), None));
         }
         // A caller that went by dlvsym closed this address's last device without our seeing it.
-        _ => _ = with_rank(|rank| rank.device_closed(context as usize)),
+        _ => _ = with_rank(|rank| rank.device_closed(context as usize, true)),
     }
     context
 }
@@ -65,7 +65,9 @@ unsafe extern "C-unwind" fn verbs_open_device(device: *const abi::Device, privat
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_close_device(context: *mut Context) -> c_int {
     // Before the real verb: afterwards another thread may open a device at the same address.
-    with_rank(|rank| rank.device_closed(context as usize));
+    // SAFETY: the program passes an open device.
+    let device = unsafe { Device::new(context) };
+    with_rank(|rank| rank.device_closed(context as usize, device.is_some_and(Device::frees_all_at_close)));
     // SAFETY: the argument is the program's own.
     unsafe { real::ibv_close_device(context) }
 }

@@ -12,7 +12,8 @@ fn on_stand_in(script: &str) -> Output {
 
 #[test]
 fn the_exports_are_the_reviewed_ones_and_libibverbs_is_not_linked() {
-    host("nm -D --defined-only -j $TARGET/libqpguard.so | sort | diff - <(grep -v '^#' $ROOT/shim/exports.txt | sort)").ok();
+    host("nm -D --defined-only -j $TARGET/libqpguard.so | sort | diff - <(grep -v '^#' $ROOT/shim/exports.txt | sort)")
+        .ok();
     host("readelf -d $TARGET/libqpguard.so $TARGET/qpguard").ok().has("libc.so").lacks("libibverbs");
 }
 
@@ -27,7 +28,10 @@ fn provider_paths_count_each_qp_once() {
 #[test]
 fn devx_uar_and_mtt_failures_are_named() {
     let devx = "devx 0x050000 ".repeat(4);
-    on_stand_in(&format!("STAND_IN_QPS=2 verbs {devx}")).times(1, "[qp-limit]").has("status 0x8, syndrome 0x19c6d6").shows(2, "errno 121");
+    on_stand_in(&format!("STAND_IN_QPS=2 verbs {devx}"))
+        .times(1, "[qp-limit]")
+        .has("status 0x8, syndrome 0x19c6d6")
+        .shows(2, "errno 121");
     on_stand_in("STAND_IN_OPENS=2 verbs open 5").times(1, "[uar]").has("PF_LOG_BAR_SIZE").has("errno 12");
     let small_table = "export SYSFS_PATH=$HOME/sys; cd $HOME; put sys/module/mlx4_core/parameters/log_num_mtt 7; put sys/module/mlx4_core/parameters/log_mtts_per_seg 1";
     let register = "STAND_IN_DEVICE=mlx4_0 STAND_IN_REGISTERS=1000000 verbs register 1100000";
@@ -44,9 +48,23 @@ fn the_ledger_is_right_after_sigkill_exec_and_close_and_leaves_no_files() {
 
 #[test]
 fn a_bad_folder_costs_the_counts_and_not_the_job() {
-    for fault in ["mount -o remount,size=64k /dev/shm", "mount -o remount,ro /dev/shm", "mkdir -m 777 /dev/shm/qpguard-0", "ulimit -f 1"] {
-        on_stand_in(&format!("{fault}; verbs rc 3 register 4096 run ./held destroy 1 | cat")).ok().prints("held\nmade 2");
+    for fault in [
+        "mount -o remount,size=64k /dev/shm",
+        "mount -o remount,ro /dev/shm",
+        "mkdir -m 777 /dev/shm/qpguard-0",
+        "ulimit -f 1",
+    ] {
+        on_stand_in(&format!("{fault}; verbs rc 3 register 4096 run ./held destroy 1 | cat"))
+            .ok()
+            .prints("held\nmade 2");
     }
+}
+
+#[test]
+fn a_ledger_works_where_dev_shm_is_a_containers_overlay() {
+    let overlay = "mkdir -p layers; mount -t tmpfs tmpfs layers; mkdir layers/{a,b,c}
+        mount -t overlay overlay -o lowerdir=layers/a,upperdir=layers/b,workdir=layers/c /dev/shm";
+    on_stand_in(&format!("{overlay}; verbs rc 3 run ./held")).has("held rc 3");
 }
 
 #[test]
@@ -54,7 +72,11 @@ fn summary_names_the_peaks_and_the_rank_that_held_most() {
     let script = r#"ranks 3 qpguard --summary sh -c 'r=$OMPI_COMM_WORLD_RANK
         exec verbs rc $((r + 1)) register $((3145728 - r * 1048576)) run "touch $r; until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.02; done"'"#;
     let output = on_stand_in(script);
-    output.ok().times(1, "qpguard: ").has("at most 6 queue pairs; most by rank 2").has("At most 6 MiB registered; most by rank 0");
+    output
+        .ok()
+        .times(1, "qpguard: ")
+        .has("at most 6 queue pairs; most by rank 2")
+        .has("At most 6 MiB registered; most by rank 0");
 }
 
 #[test]
@@ -79,9 +101,14 @@ fn glibc_2_17_and_2_28_get_the_right_abi_directly_and_under_a_plugin() {
     );
     let mut runs = String::new();
     for version in ["2.17", "2.28"] {
-        let libraries = format!("{}/x86_64-conda-linux-gnu/sysroot/lib64", tool("fetch-tool", &[&format!("glibc-{version}")]));
-        let old = format!("LD_PRELOAD={portable}/libqpguard.so {libraries}/ld-linux-x86-64.so.2 --library-path {libraries}:$HOME");
-        runs += &format!("{old} ./threads ./held && {old} ./plugin-host ./plugin.so ./held && {old} {portable}/qpguard echo wrapped\n");
+        let libraries =
+            format!("{}/x86_64-conda-linux-gnu/sysroot/lib64", tool("fetch-tool", &[&format!("glibc-{version}")]));
+        let old = format!(
+            "LD_PRELOAD={portable}/libqpguard.so {libraries}/ld-linux-x86-64.so.2 --library-path {libraries}:$HOME"
+        );
+        runs += &format!(
+            "{old} ./threads ./held && {old} ./plugin-host ./plugin.so ./held && {old} {portable}/qpguard echo wrapped\n"
+        );
     }
     on_stand_in(&format!("{build}\n{runs}")).shows(2, "held rc 16\n").shows(4, "held rc 1\n").shows(2, "wrapped");
 }
@@ -94,10 +121,14 @@ fn status_shows_a_job_in_three_forms_and_trusts_no_ledger() {
         .ok()
         .has(r#"adapter="a\"\\?[2J?b",type="rc"} 2"#)
         .has("qpguard_failures_total{cause=\"uar\"} 1");
-    let json = on_stand_in("as_rank 2 1 verbs rc 3 register 8192 destroy 1 ud 1 run 'qpguard status --json' | head -1").json();
+    let json =
+        on_stand_in("as_rank 2 1 verbs rc 3 register 8192 destroy 1 ud 1 run 'qpguard status --json' | head -1").json();
     assert_eq!(json["jobs"][0]["processes"][0]["rank"], 0);
     assert_eq!(json["jobs"][0]["registered_bytes"], serde_json::json!({"current": 0, "peak": 8192}));
-    assert_eq!(json["jobs"][0]["held"][0], serde_json::json!({"adapter": "mlx5_0", "type": "rc", "qps": {"current": 2, "peak": 3}}));
+    assert_eq!(
+        json["jobs"][0]["held"][0],
+        serde_json::json!({"adapter": "mlx5_0", "type": "rc", "qps": {"current": 2, "peak": 3}})
+    );
 
     let traps = "cd /dev/shm; ln -s qpguard-0 qpguard-7; cd qpguard-0; ln -s $PWD/group*.ledger link.v1.ledger; mkfifo pipe.v1.ledger uar.v1.failures";
     on_stand_in(&format!("verbs rc 2 run '{traps}; timeout 5 qpguard status'")).ok().shows(1, "2 rc on").lacks("link");

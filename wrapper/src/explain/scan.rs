@@ -110,7 +110,14 @@ impl Scanner {
             .kind(Some(AhoCorasickKind::DFA))
             .match_kind(MatchKind::LeftmostLongest)
             .build(owners.keys())?;
-        Ok(Self { owners: owners.keys().map(inherited).collect(), rules, anchors, sightings: Vec::new(), counted: Vec::new(), counted_to: 0 })
+        Ok(Self {
+            owners: owners.keys().map(inherited).collect(),
+            rules,
+            anchors,
+            sightings: Vec::new(),
+            counted: Vec::new(),
+            counted_to: 0,
+        })
     }
 
     /// Handles the anchors that start in `range`, and returns where to go on.
