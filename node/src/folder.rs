@@ -4,7 +4,7 @@ use crate::causes::Cause;
 use crate::identity;
 use crate::process::Process;
 use std::fs::{self, DirBuilder};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -81,15 +81,14 @@ impl Folder {
         }
     }
 
+    /// 0 for the first caller in a job's queue, 1 for the next, and so on.
+    pub fn ticket(&self, job: &str, queue: &str) -> Option<u64> {
+        append_byte(&self.note_path(job, queue))?.stream_position().ok()?.checked_sub(1)
+    }
+
     /// A counter is a file with a byte for each failure, since an append needs no lock.
     pub fn count_failure(&self, cause: Cause) {
-        let file = fs::File::options()
-            .append(true)
-            .create(true)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(self.path(&failures_name(cause)));
-        let _ =
-            crate::sys::shielded(&[libc::SIGXFSZ, libc::SIGPIPE], || file.and_then(|mut file| file.write_all(b".")));
+        append_byte(&self.path(&failures_name(cause)));
     }
 
     /// Removes the notes of jobs whose daemon has ended.
@@ -105,6 +104,17 @@ impl Folder {
             }
         }
     }
+}
+
+fn append_byte(path: &Path) -> Option<fs::File> {
+    let mut file = fs::File::options()
+        .append(true)
+        .create(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW)
+        .open(path)
+        .ok()?;
+    crate::sys::shielded(&[libc::SIGXFSZ, libc::SIGPIPE], || file.write_all(b".")).ok()?;
+    Some(file)
 }
 
 pub fn failures_name(cause: Cause) -> String {

@@ -38,6 +38,14 @@ impl Launcher {
         }
     }
 
+    pub fn local_rank(self, env: &Env) -> Option<u64> {
+        env.number(match self {
+            Self::OpenMpi => "OMPI_COMM_WORLD_LOCAL_RANK",
+            Self::Hydra => "MPI_LOCALRANKID",
+            Self::Srun => "SLURM_LOCALID",
+        })
+    }
+
     pub fn rank(self, env: &Env) -> Option<u32> {
         self.variables().2.iter().find_map(|name| env.number(name))
     }

@@ -17,6 +17,7 @@ pub mod netlink;
 pub mod pmi;
 pub mod process;
 pub mod psm;
+pub mod route;
 #[allow(unsafe_code)]
 pub mod symbol;
 #[allow(unsafe_code)]

@@ -96,6 +96,12 @@ pub fn process_group() -> libc::pid_t {
     unsafe { libc::getpgrp() }
 }
 
+/// A clock that costs no system call, and ticks every few milliseconds.
+pub fn coarse_milliseconds() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+    (now.tv_sec as u64).wrapping_mul(1000).wrapping_add(now.tv_nsec as u64 / 1_000_000)
+}
+
 /// What `strerror` says.
 pub fn error_text(errno: i32) -> String {
     let text = std::io::Error::from_raw_os_error(errno).to_string();

@@ -74,3 +74,13 @@ impl Adapter {
         text::read(self.folder.join(file))?.parse().ok()
     }
 }
+
+/// The kernel's `0-3,8` notation. Never empty.
+pub fn cpu_list(list: &str) -> Option<Vec<u16>> {
+    let mut cpus = Vec::new();
+    for range in list.split(',').take(4096) {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        cpus.extend(first.parse::<u16>().ok()?..=last.parse().ok()?);
+    }
+    Some(cpus).filter(|cpus| !cpus.is_empty())
+}

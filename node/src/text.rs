@@ -10,6 +10,16 @@ pub fn count(number: u64) -> String {
     }
 }
 
+/// Digits, perhaps in groups of three: `262144`, `262,144`.
+pub fn whole_number(typed: &str) -> Option<u64> {
+    const SEPARATORS: [char; 6] = [',', '_', '\'', ' ', '\u{a0}', '\u{202f}'];
+    let mut groups = typed.trim().split(SEPARATORS);
+    let is_digits = |group: &str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
+    let is_grouped_well =
+        groups.next().is_some_and(is_digits) && groups.all(|group| is_digits(group) && group.len() == 3);
+    typed.trim().replace(SEPARATORS, "").parse().ok().filter(|_| is_grouped_well)
+}
+
 /// `3 queues`, `1 queue`.
 pub fn plural(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })

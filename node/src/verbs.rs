@@ -13,6 +13,64 @@ pub struct Device {
 #[repr(C)]
 pub struct Context {
     pub device: *const Device,
+    operations: [usize; 32],
+    _command_fd: c_int,
+    pub async_fd: c_int,
+    _vectors: c_int,
+    _mutex: libc::pthread_mutex_t,
+    pub abi_compat: usize,
+}
+
+impl Context {
+    /// # Safety
+    /// `context` must be open.
+    pub unsafe fn poll_cq_slot(context: *mut Self) -> *mut usize {
+        // SAFETY: as the caller promises.
+        unsafe { (&raw mut (*context).operations).cast::<usize>().add(11) }
+    }
+
+    /// An extended context lies at the end of a `verbs_context`, which holds its own size just before it.
+    ///
+    /// # Safety
+    /// `context` must be open.
+    pub unsafe fn create_qp_ex_slot(context: *mut Self) -> Option<*mut usize> {
+        const WORDS_BEFORE: usize = 7;
+        let words = context.cast::<usize>();
+        // SAFETY: as the caller promises, and the words before it are read only if the library says they exist.
+        unsafe {
+            ((*context).abi_compat == usize::MAX
+                && *words.sub(1) >= size_of::<Self>() + WORDS_BEFORE * size_of::<usize>())
+            .then(|| words.sub(WORDS_BEFORE))
+        }
+    }
+}
+
+/// The whole of `ibv_qp_attr`, since the library may read all of it.
+#[repr(C, align(8))]
+#[derive(Default)]
+pub struct QpAttr {
+    pub qp_state: u32,
+    _path: [u32; 31],
+    _timers: [u8; 2],
+    pub timeout: u8,
+    pub retry_cnt: u8,
+    _rest: [u32; 3],
+}
+
+#[repr(C)]
+pub struct AsyncEvent {
+    pub element: usize,
+    pub event_type: u32,
+}
+
+impl AsyncEvent {
+    /// The QP that the event is about, if it is about one.
+    pub fn qp(&self) -> Option<usize> {
+        const QP_FATAL: u32 = 1;
+        const PATH_MIG_ERR: u32 = 7;
+        const QP_LAST_WQE_REACHED: u32 = 16;
+        matches!(self.event_type, QP_FATAL..=PATH_MIG_ERR | QP_LAST_WQE_REACHED).then_some(self.element)
+    }
 }
 
 #[repr(C)]
@@ -66,6 +124,10 @@ pub struct SrqInitAttr {
 
 /// Memory registered with this flag is paged in as needed, and not pinned.
 pub const ACCESS_ON_DEMAND: u32 = 1 << 6;
+pub const MELLANOX: [u32; 2] = [0x02c9, 0x15b3];
+pub const QPS_RESET: u32 = 0;
+pub const QPS_INIT: u32 = 1;
+pub const QPS_RTR: u32 = 2;
 pub const QPT_RC: u32 = 2;
 pub const QPT_UD: u32 = 4;
 pub const QPT_XRC_SEND: u32 = 9;

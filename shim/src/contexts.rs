@@ -1,6 +1,8 @@
 //! What this process holds on each open device. Closing a device can free it all without a destroy for each.
 
+use crate::headroom::Headroom;
 use qpguard_node::ledger::Kind;
+use qpguard_node::verbs::DeviceAttr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
@@ -14,6 +16,8 @@ pub struct OpenDevice {
     context: AtomicUsize,
     adapter: AtomicUsize,
     max_qp: AtomicU32,
+    vendor: AtomicU32,
+    pub headroom: Headroom,
     registered: AtomicU64,
     qps: [AtomicU32; Kind::ALL.len()],
 }
@@ -27,6 +31,10 @@ impl OpenDevice {
     /// 0 if the query failed.
     pub fn max_qp(&self) -> u32 {
         self.max_qp.load(Relaxed)
+    }
+
+    pub fn vendor(&self) -> u32 {
+        self.vendor.load(Relaxed)
     }
 
     pub fn add_registered(&self, bytes: u64) {
@@ -70,11 +78,13 @@ impl Contexts {
         self.0.iter().filter(move |entry| entry.context.load(Acquire) == context && context > BEING_FILLED)
     }
 
-    pub fn add(&self, context: usize, adapter: usize, max_qp: u32) -> Option<&OpenDevice> {
+    pub fn add(&self, context: usize, adapter: usize, attributes: DeviceAttr) -> Option<&OpenDevice> {
         let entry =
             self.0.iter().find(|entry| entry.context.compare_exchange(FREE, BEING_FILLED, AcqRel, Acquire).is_ok())?;
         entry.adapter.store(adapter, Relaxed);
-        entry.max_qp.store(max_qp, Relaxed);
+        entry.max_qp.store(attributes.max_qp.try_into().unwrap_or(0), Relaxed);
+        entry.vendor.store(attributes.vendor_id, Relaxed);
+        entry.headroom.forget();
         entry.context.store(context, Release);
         Some(entry)
     }

@@ -62,6 +62,14 @@ pub fn failed(rank: &Rank, failure: &Failure) {
     }
 }
 
+pub fn over_quota(rank: &Rank, failure: &Failure) {
+    say_once(
+        rank,
+        Cause::Quota,
+        &message(rank, failure, &causes::qp_limit::over_quota(rank.options.quota.unwrap_or(0))),
+    );
+}
+
 pub fn at_exit(rank: &Rank) {
     let held_back = rank.reporter.held_back.try_lock().map(|mut held| std::mem::take(&mut *held));
     if let Some(message) = held_back.ok().filter(|_| rank.reporter.is_holding.load(Relaxed)) {

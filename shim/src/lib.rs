@@ -1,7 +1,7 @@
-//! libqpguard.so: counts a rank's queue pairs, and names the cause when a verb fails.
+//! libqpguard.so: counts, routes and pools a rank's queue pairs, and names the cause when a verb fails.
 //!
 //! Nothing here may panic, change errno, or hold a lock across a real verb. Hooks work before the
-//! constructor has run and after the exit handler has. The data path is never touched.
+//! constructor has run and after the exit handler has.
 #![deny(unsafe_code)]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
@@ -10,6 +10,7 @@
 mod allocator;
 mod contexts;
 mod diagnose;
+mod headroom;
 #[allow(unsafe_code)]
 mod hooks;
 #[allow(unsafe_code)]
@@ -17,7 +18,10 @@ mod hydra;
 #[allow(unsafe_code)]
 mod lifecycle;
 mod logger;
+mod options;
+mod pool;
 mod rank;
 #[allow(unsafe_code)]
 mod real;
 mod table;
+mod wait;

@@ -1,5 +1,6 @@
 //! The process's state: made at the first verb, forgotten in a forked child, closed at exit.
 
+use crate::pool::Pool;
 use crate::rank::Rank;
 use crate::real::quietly;
 use std::ffi::c_char;
@@ -18,6 +19,12 @@ fn existing() -> Option<&'static Rank> {
 /// Runs `work` on this process's state, inside the fence of `quietly`.
 pub fn with_rank<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
     quietly(|| existing().or_else(start).map(work))?
+}
+
+/// Like `with_rank`, if there is a pool. Otherwise it costs one load.
+pub fn with_pool<T>(work: impl FnOnce(&'static Rank, &'static Pool) -> T) -> Option<T> {
+    let rank = existing()?;
+    rank.pool.as_ref().and_then(|pool| quietly(|| work(rank, pool)))
 }
 
 #[cold]

@@ -3,11 +3,16 @@
 use crate::contexts::{Contexts, OpenDevice};
 use crate::diagnose::{self, Reporter};
 use crate::hooks::Device;
+use crate::options::Options;
+use crate::pool::Pool;
 use crate::table::Table;
+use once_cell::race::OnceBox;
 use qpguard_node::env::Env;
 use qpguard_node::folder::Folder;
 use qpguard_node::identity::{self, Identity};
 use qpguard_node::ledger::{Account, Kind, Report};
+use qpguard_node::route;
+use qpguard_node::sysfs::Sysfs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What a handle stands for, where the handle itself does not tell.
@@ -24,6 +29,11 @@ pub struct Rank {
     pub folder: Option<Folder>,
     pub reporter: Reporter,
     pub handles: Table<Held>,
+    pub options: Options,
+    pub pool: Option<Pool>,
+    pub has_waited_in_vain: AtomicBool,
+    pub has_said_it_waits: AtomicBool,
+    routed_adapter: OnceBox<Option<String>>,
     pid: u32,
     account: Option<Account>,
     left: AtomicBool,
@@ -38,7 +48,15 @@ impl Rank {
         let folder = Folder::open();
         let account = folder.as_ref().and_then(|folder| Account::open(folder, &identity));
         log::debug!("job {}, {} ledger", identity.job, if account.is_some() { "with a" } else { "with no" });
+        let options = Options::read(&env);
+        // In this mode mlx5 takes no locks, and aborts if another thread touches a CQ, as giving a QP back may.
+        let may_pool = options.pool > 0 && env.get("MLX5_SINGLE_THREADED") != Some("1");
         Self {
+            pool: may_pool.then(|| Pool::new(options.pool)),
+            options,
+            has_waited_in_vain: AtomicBool::new(false),
+            has_said_it_waits: AtomicBool::new(false),
+            routed_adapter: OnceBox::new(),
             env,
             identity,
             folder,
@@ -56,14 +74,53 @@ impl Rank {
         self.account.as_ref().filter(|_| !self.left.load(Relaxed))
     }
 
-    fn open_device(&self, device: Device) -> Option<&OpenDevice> {
+    pub fn open_device(&self, device: Device) -> Option<&OpenDevice> {
         let known = self.contexts.entries(device.id()).next();
-        let max_qp = || device.attributes().and_then(|found| found.max_qp.try_into().ok()).unwrap_or(0);
-        known.or_else(|| self.contexts.add(device.id(), self.account()?.adapter(&device.name())?, max_qp()))
+        known.or_else(|| {
+            self.contexts.add(
+                device.id(),
+                self.account()?.adapter(&device.name())?,
+                device.attributes().unwrap_or_default(),
+            )
+        })
+    }
+
+    pub fn parking_places(&self, device: Device) -> u64 {
+        self.open_device(device).map_or(0, |open| open.headroom.parking_places(self, device, open.max_qp()))
+    }
+
+    /// Whether the quota has room. None if there is no quota, or no ledger in which to keep it.
+    pub fn claim_qp(&self) -> Option<bool> {
+        Some(self.account()?.claim_qp(self.options.quota?))
+    }
+
+    /// A QP that was made keeps its claim until it is destroyed.
+    pub fn settle_claim(&self, was_made: bool) {
+        self.account().filter(|_| !was_made).inspect(|account| account.release_claims(1));
+    }
+
+    /// QPGUARD_ROUTE names the adapter that the wrapper chose, or is `spread` for us to choose.
+    pub fn routed_adapter(&self) -> Option<&str> {
+        let choose = || {
+            let chosen = route::choose(&Sysfs::of(&self.env).adapters()?, &self.env, self.folder.as_ref());
+            let is_news = |_: &&String| diagnose::is_first(self, "route");
+            if let Some(why) = chosen.as_ref().err().filter(is_news) {
+                qpguard_node::sys::say(&format!(
+                    "qpguard: --route spread changes nothing on {}: {why}\n",
+                    identity::host_name()
+                ));
+            }
+            Some(chosen.ok()?.name)
+        };
+        match self.env.get("QPGUARD_ROUTE")? {
+            "spread" => self.routed_adapter.get_or_init(|| Box::new(choose())).as_deref(),
+            name => Some(name),
+        }
     }
 
     pub fn qp_created(&self, device: Device, kind: Kind) {
         self.reporter.created(true);
+        self.has_waited_in_vain.store(false, Relaxed);
         if let (Some(account), Some(open)) = (self.account(), self.open_device(device)) {
             open.add_qp(kind);
             if let Some(peak) = account.add_qp(open.adapter(), kind) {
@@ -118,9 +175,8 @@ impl Rank {
             return;
         }
         diagnose::at_exit(self);
-        let wants_summary = self.env.get("QPGUARD_SUMMARY").is_some_and(|value| value != "0");
         if let Some(report) =
-            self.leave_ledger().filter(|report| wants_summary && report.qps.peak + report.registered.peak.min(1) > 0)
+            self.leave_ledger().filter(|report| self.options.summary && report.qps.peak.max(report.registered.peak) > 0)
         {
             qpguard_node::sys::say(&format!(
                 "qpguard: on node {}, this job held {}\n",

@@ -4,7 +4,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror -pthread
 
 guest: initrd node-ssh ib-persona.so small-adapter.so alltoall.openmpi alltoall.mpich
 all: guest gather.openmpi settings.openmpi settings.mpich spawner.openmpi observe observe.asan psm-open psm2-open
-all: verbs stand-in/verbs hazard-threads hazard-fork hazard-constructor hazard-plugin other-preload.so
+all: verbs stand-in/verbs hazard-threads hazard-fork hazard-constructor hazard-plugin other-preload.so churn shuffle
 
 vmlinuz: fetch-kernel
 	$<
@@ -29,7 +29,7 @@ psm-open: psm-open.c
 psm2-open: psm-open.c
 	$(CC) $(CFLAGS) -DPSM2 $< -o $@ -lpsm2
 
-verbs hazard-threads hazard-fork: %: %.c client.h
+verbs hazard-threads hazard-fork churn shuffle: %: %.c client.h
 	$(CC) $(CFLAGS) $< -o $@ -libverbs -lmlx5 -lefa
 plugin.so: LDLIBS := -libverbs
 hazard-constructor: hazard-constructor.c plugin.so

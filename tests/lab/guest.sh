@@ -26,13 +26,15 @@ for n in {1..8}; do
   echo "route add local 192.0.2.1$n dev lo" # mpirun_rsh connects back to nodes
 done | ip -batch -
 
-# add_adapter INDEX: creates rxeINDEX. rxe0 exists from the start.
-add_adapter() {
-  ip link add "net$1" mtu 4200 type dummy
-  ip address add "192.0.2.$(($1 + 1))/24" dev "net$1"
-  ip link set "net$1" up
-  rdma link add "rxe$1" type rxe netdev "net$1"
-}
+# add_adapter 0|1: rxe0 exists from the start. The two are the ends of one cable.
+add_adapter() { rdma link add "rxe$1" type rxe netdev "net$1"; }
+ip link add net0 mtu 4200 type veth peer net1 mtu 4200
+for n in 0 1; do
+  echo 1 >"/proc/sys/net/ipv4/conf/net$n/accept_local" # each end's packets come from this same machine
+  echo 1 >"/proc/sys/net/ipv4/conf/net$n/arp_ignore"
+  ip address add "192.0.2.$((n + 1))/24" dev "net$n"
+  ip link set "net$n" up
+done
 
 # limit_nodes COUNT: the kernel refuses a node's verbs objects past COUNT (or "max") with EAGAIN.
 limit_nodes() {
@@ -52,6 +54,7 @@ reset_lab() {
   echo 1 >/sys/fs/cgroup/lab/cgroup.kill
   while grep -q 'populated 1' /sys/fs/cgroup/lab/cgroup.events; do sleep 0.1; done
   limit_nodes max
+  [[ ! -e /sys/class/infiniband/rxe1 ]] || rdma link delete rxe1
   rm -rf /etc/ld.so.preload /run/small-adapter /run/nodes/*/shm/* /dev/shm/* /tmp/home/{*,.openmpi}
 }
 

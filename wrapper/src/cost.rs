@@ -10,6 +10,18 @@ pub struct Shape {
     pub ranks: u64,
     pub local: u64,
     pub nodes: u64,
+    /// Those of the local ranks that use the busiest adapter.
+    pub on_adapter: u64,
+}
+
+impl Shape {
+    pub fn new(ranks: u64, local: u64, nodes: u64) -> Self {
+        Self { ranks, local, nodes, on_adapter: local }
+    }
+
+    pub fn spread_over(self, adapters: u64) -> Self {
+        Self { on_adapter: self.local.div_ceil(adapters), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,12 +85,16 @@ impl Formula {
         let mut terms = self.0.clone();
         terms.sort_by_key(|term| term.1 == Per::Rank);
         let sum = terms.iter().map(term).collect::<Vec<_>>().join(" + ");
-        format!("{} x ({sum}) = {}", text::plural(shape.local, "rank"), text::count(self.per_node(shape)))
+        format!(
+            "{} x ({sum}) = {}",
+            text::plural(shape.on_adapter, "rank"),
+            text::count(self.times_ranks(shape, shape.on_adapter))
+        )
     }
 
-    fn per_node(&self, shape: Shape) -> u64 {
+    fn times_ranks(&self, shape: Shape, ranks: u64) -> u64 {
         let terms = self.0.iter().map(|(each, per)| each.saturating_mul(per.count(shape)));
-        terms.fold(0, u64::saturating_add).saturating_mul(shape.local)
+        terms.fold(0, u64::saturating_add).saturating_mul(ranks)
     }
 }
 
@@ -110,11 +126,13 @@ impl Model {
     /// The most of each resource that any of these nodes needs.
     pub fn worst(&self, shapes: &[Shape]) -> Amounts {
         shapes.iter().fold(Amounts::default(), |worst, shape| {
-            let qps = self.qps.per_node(*shape);
+            let qps = self.qps.times_ranks(*shape, shape.on_adapter);
             Amounts {
                 qps: worst.qps.max(qps),
-                objects: worst.objects.max(qps.saturating_add(self.other_objects.per_node(*shape))),
-                memory: worst.memory.max(self.memory.per_node(*shape)),
+                objects: worst
+                    .objects
+                    .max(qps.saturating_add(self.other_objects.times_ranks(*shape, shape.on_adapter))),
+                memory: worst.memory.max(self.memory.times_ranks(*shape, shape.local)),
             }
         })
     }

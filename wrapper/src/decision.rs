@@ -8,7 +8,7 @@ use crate::launcher::{Job, hydra};
 use crate::options::Mode;
 use crate::plan::{self, Request};
 use crate::setup::Setup;
-use crate::{contexts, node, notice};
+use crate::{contexts, node, notice, spread};
 use qpguard_node::env::Env;
 use qpguard_node::folder::Note;
 use qpguard_node::identity::Identity;
@@ -58,7 +58,7 @@ impl Decision {
         let (options, sysfs) = (&setup.options, Sysfs::of(env));
         let listed = sysfs.adapters();
         if listed.as_ref().is_some_and(Vec::is_empty)
-            && options.max_qps.is_none()
+            && options.max_qps.or(options.quota).is_none()
             && setup.stated.is_none()
             && options.wanted_transport().is_none()
         {
@@ -105,10 +105,15 @@ impl Decision {
             decision.notices = notices();
         }
         if let (Some(0), Some(local_ranks)) = (job.local_rank, job.local_ranks) {
-            let shape = Shape { ranks: job.ranks, local: local_ranks, nodes: job.ranks.div_ceil(local_ranks) };
+            let shape = Shape::new(job.ranks, local_ranks, job.ranks.div_ceil(local_ranks))
+                .spread_over(request.spread().min(fabric::in_use(&adapters).len().max(1) as u64));
             let ports = fabric::in_use(&adapters).iter().map(|adapter| adapter.active_ports).max().unwrap_or(1);
-            let more_rails = if options.rails.is_some() { 1 } else { ports.div_ceil(fabric.rails).max(1) };
+            let more_rails =
+                if options.rails.is_some() || options.spreads() { 1 } else { ports.div_ceil(fabric.rails).max(1) };
             decision.notices.extend(notice::for_node(&plan, &identity::host_name(), shape, more_rails, local));
+        }
+        if options.spreads() {
+            spread::spread(job, &request.stacks(), request.context().settings, &listed, &mut decision);
         }
         contexts::share(job, &request.context(), options, &listed, &mut decision);
         match decision.failure.take_if(|_| is_strict) {

@@ -2,6 +2,7 @@
 
 use crate::cost::Amounts;
 use crate::options::Options;
+use qpguard_node::verbs::MELLANOX;
 use serde::{Deserialize, Serialize};
 
 /// The most that a limit which we read ourselves counts as, and what a failed query counts as. Large adapters
@@ -33,6 +34,7 @@ pub struct Adapter {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Stated,
+    Quota,
     Devinfo(String),
     Read,
     Agreed,
@@ -47,6 +49,8 @@ pub struct Fabric {
     /// Whether someone has stated the memory limit. Only then is it a promise to keep.
     pub has_memory_budget: bool,
     pub rails: u64,
+    /// Over how many adapters `--route spread` is known to divide a node's ranks.
+    pub spread: u64,
     pub ethernet: bool,
     pub vendor: Option<u32>,
     /// Whether the adapter has these transports, where we know. They may refuse an option, but never choose.
@@ -75,7 +79,6 @@ pub fn local_limits(adapters: &[Adapter]) -> Amounts {
 impl Fabric {
     /// `stated` is from `--devinfo`. `local` is empty if this node's adapters are unknown.
     pub fn of(options: &Options, stated: Option<&[Adapter]>, local: &[Adapter]) -> Self {
-        const MELLANOX: [u32; 2] = [0x02c9, 0x15b3];
         let adapters = stated.unwrap_or(local);
         let found = local_limits(adapters);
         let smallest = in_use(adapters)
@@ -88,6 +91,13 @@ impl Fabric {
             None if found.qps < AGREED_QPS => (Source::Read, found.qps, found.objects),
             None => (Source::Agreed, AGREED_QPS, found.objects),
         };
+        let (source, qps) =
+            options.quota.filter(|quota| *quota < qps).map_or((source, qps), |quota| (Source::Quota, quota));
+        // A quota counts all of a node's adapters together.
+        let adapter_count = options
+            .adapters
+            .or(stated.map(|stated| in_use(stated).len() as u64))
+            .filter(|_| options.spreads() && options.quota.is_none());
         let stated_ports = stated.and_then(|stated| in_use(stated).iter().map(|adapter| adapter.active_ports).max());
         let capabilities = smallest.and_then(|adapter| adapter.capabilities).unwrap_or_default();
         Self {
@@ -95,7 +105,8 @@ impl Fabric {
             source,
             has_memory_budget: options.max_memory.is_some(),
             is_described: stated.is_some(),
-            rails: options.rails.or(stated_ports).unwrap_or(1).clamp(1, 64),
+            rails: options.rails.or(stated_ports).filter(|_| !options.spreads()).unwrap_or(1).clamp(1, 64),
+            spread: adapter_count.unwrap_or(1),
             ethernet: smallest.is_some_and(|adapter| adapter.ethernet),
             vendor: capabilities.vendor,
             xrc: capabilities.xrc,

@@ -21,22 +21,27 @@ pub enum Layout {
 impl Layout {
     /// Every kind of node that a job of `ranks` may have.
     pub fn shapes(&self, ranks: u64) -> Vec<Shape> {
-        let filled_with = |local: u64| Shape { ranks, local: local.min(ranks), nodes: ranks.div_ceil(local) };
+        let filled_with = |local: u64| Shape::new(ranks, local.min(ranks), ranks.div_ceil(local));
         match *self {
             Self::Exact(ref runs) => {
                 let nodes = runs.iter().map(|run| run.1).sum();
                 let counts: std::collections::BTreeSet<_> = runs.iter().map(|run| run.0).collect();
-                counts.into_iter().map(|local| Shape { ranks, local, nodes }).collect()
+                counts.into_iter().map(|local| Shape::new(ranks, local, nodes)).collect()
             }
             Self::RanksPerNode(local) => {
                 let full = filled_with(local);
-                let short = Some(ranks % full.local).filter(|local| *local > 0).map(|local| Shape { local, ..full });
+                let short = Some(ranks % full.local)
+                    .filter(|local| *local > 0)
+                    .map(|local| Shape::new(ranks, local, full.nodes));
                 [full].into_iter().chain(short).collect()
             }
             Self::Nodes(nodes) => {
                 let fewest = ranks.div_ceil(nodes);
                 let most = (ranks - 1).checked_div(nodes - 1).unwrap_or(ranks).max(fewest);
-                (fewest..most.min(MOST_RANKS_TRIED)).chain([most]).map(|local| Shape { ranks, local, nodes }).collect()
+                (fewest..most.min(MOST_RANKS_TRIED))
+                    .chain([most])
+                    .map(|local| Shape::new(ranks, local, nodes))
+                    .collect()
             }
             Self::Unknown => (1..=ranks.min(MOST_RANKS_ASSUMED)).map(filled_with).collect(),
         }

@@ -28,6 +28,7 @@ pub mod settings;
 mod setup;
 pub mod site;
 mod snapshot;
+mod spread;
 pub mod stack;
 mod typed;
 pub mod version;

@@ -18,6 +18,12 @@ pub enum Mode {
     Off,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Route {
+    Spread,
+    None,
+}
+
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None)]
 pub struct Options {
@@ -57,7 +63,19 @@ pub struct Options {
     /// The job spawns more ranks: leave contexts for them, and change nothing job-wide unasked
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub spawn: Option<bool>,
-    /// Wait this long for hardware contexts that other jobs hold
+    /// The most queue pairs that the job may hold on a node; cooperative, unlike an rdma cgroup
+    #[arg(long, value_name = "N", value_parser = count(MOST_QPS), allow_negative_numbers = true)]
+    pub quota: Option<u64>,
+    /// Keep up to this many destroyed queue pairs in each rank, for reuse
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=65_536))]
+    pub pool: Option<u32>,
+    /// `spread` gives each rank one of the node's adapters [default: none]
+    #[arg(long, ignore_case = true)]
+    pub route: Option<Route>,
+    /// The adapters on every node, for the plan to count on under --route spread [default: 1, or what --devinfo shows]
+    #[arg(long, value_name = "N", value_parser = count(64), allow_negative_numbers = true)]
+    pub adapters: Option<u64>,
+    /// Wait this long for queue pairs or hardware contexts that other jobs hold
     #[arg(long, value_name = "SECONDS")]
     pub wait: Option<u32>,
     /// At the job's end, print each node's peak queue pairs and registered memory
@@ -112,6 +130,10 @@ impl Options {
             cores: self.cores.or(weaker.cores),
             spawn: self.spawn.or(weaker.spawn),
             wait: self.wait.or(weaker.wait),
+            quota: self.quota.or(weaker.quota),
+            pool: self.pool.or(weaker.pool),
+            route: self.route.or(weaker.route),
+            adapters: self.adapters.or(weaker.adapters),
             summary: self.summary.or(weaker.summary),
             no_preload: self.no_preload.or(weaker.no_preload),
             config: self.config.or(weaker.config),
@@ -130,7 +152,20 @@ impl Options {
 
     /// The variables through which the shim gets its options.
     pub fn for_shim(&self) -> Vec<(String, String)> {
-        self.summary.filter(|on| *on).map(|_| crate::stack::set("QPGUARD_SUMMARY", 1)).into_iter().collect()
+        let acting = [
+            ("QPGUARD_QUOTA", self.quota),
+            ("QPGUARD_POOL", self.pool.map(u64::from)),
+            ("QPGUARD_WAIT", self.wait.map(u64::from)),
+        ];
+        let all = acting
+            .into_iter()
+            .filter(|_| self.mode != Some(Mode::Observe))
+            .chain([("QPGUARD_SUMMARY", self.summary.map(u64::from))]);
+        all.filter_map(|(name, value)| Some(crate::stack::set(name, value?))).collect()
+    }
+
+    pub fn spreads(&self) -> bool {
+        self.route == Some(Route::Spread)
     }
 
     pub fn wanted_transport(&self) -> Option<Transport> {

@@ -101,8 +101,30 @@ impl<'a> Request<'a> {
         }
     }
 
+    pub fn stacks(self) -> Vec<&'static Stack> {
+        match self.options.stack.map(|named| named.family) {
+            Some(Family::Verbs(stack)) => vec![stack],
+            None if !self.program.links_psm() => {
+                stack::ALL.into_iter().filter(|stack| (stack.may_be_used)(&self.context())).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn spread(self) -> u64 {
+        let is_overruled = || crate::spread::users_choice(&self.stacks(), self.context().settings).is_some();
+        if self.fabric.spread == 1 || is_overruled() { 1 } else { self.fabric.spread }
+    }
+
     pub fn shapes(self) -> Vec<Shape> {
-        self.options.ranks_per_node.map(Layout::RanksPerNode).as_ref().unwrap_or(self.layout).shapes(self.ranks)
+        let (stated, adapters) = (self.options.ranks_per_node.map(Layout::RanksPerNode), self.spread());
+        stated
+            .as_ref()
+            .unwrap_or(self.layout)
+            .shapes(self.ranks)
+            .into_iter()
+            .map(|shape| shape.spread_over(adapters))
+            .collect()
     }
 
     fn partial(self) -> Option<&'static str> {
@@ -113,14 +135,7 @@ impl<'a> Request<'a> {
 
 pub fn plan(request: Request) -> Plan {
     let context = request.context();
-    let stacks: Vec<&Stack> = match request.options.stack.map(|named| named.family) {
-        Some(Family::Verbs(stack)) => vec![stack],
-        None if !request.program.links_psm() => {
-            stack::ALL.into_iter().filter(|stack| (stack.may_be_used)(&context)).collect()
-        }
-        _ => Vec::new(),
-    };
-    let offers: Vec<_> = stacks.iter().map(|stack| (stack.name, (stack.offer)(&context))).collect();
+    let offers: Vec<_> = request.stacks().iter().map(|stack| (stack.name, (stack.offer)(&context))).collect();
     let shapes = request.shapes();
     Plan {
         limits: request.fabric.limits,

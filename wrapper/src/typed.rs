@@ -1,20 +1,10 @@
 //! Numbers, sizes and files as people type and save them.
 
-use qpguard_node::text;
+use qpguard_node::text::{self, whole_number};
 use std::io::Read;
 use std::path::Path;
 
 pub const LONGEST_FILE: u64 = 16 << 20;
-
-/// Digits, perhaps in groups of three: `262144`, `262,144`.
-fn whole_number(typed: &str) -> Option<u64> {
-    const SEPARATORS: [char; 6] = [',', '_', '\'', ' ', '\u{a0}', '\u{202f}'];
-    let mut groups = typed.trim().split(SEPARATORS);
-    let is_digits = |group: &str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
-    let is_grouped_well =
-        groups.next().is_some_and(is_digits) && groups.all(|group| is_digits(group) && group.len() == 3);
-    typed.trim().replace(SEPARATORS, "").parse().ok().filter(|_| is_grouped_well)
-}
 
 /// A count from 1 to `most`.
 pub fn count(most: u64) -> impl Fn(&str) -> Result<u64, String> + Clone {

@@ -33,7 +33,8 @@ pub fn find(failure: &Failure, _: &Evidence) -> Option<Finding> {
         (None, Request::Qp(Some(cap))) if failure.errno == libc::EINVAL && cap.max_inline_data > 0 => (
             Confidence::Likely,
             format!(
-                "max_inline_data is {}; no other size is above the adapter's limits, and it reports none for this", count(cap.max_inline_data.into())
+                "max_inline_data is {}; no other size is above the adapter's limits, and it reports none for this",
+                count(cap.max_inline_data.into())
             ),
         ),
         _ => return None,

@@ -32,6 +32,11 @@ impl Use {
         })
     }
 
+    /// Whether others hold more than the few that the kernel keeps for itself.
+    pub fn has_neighbours(&self) -> bool {
+        self.all.saturating_sub(self.job.unwrap_or(0)) > self.max / 1000
+    }
+
     pub fn describe(&self) -> String {
         let total = format!("{} of {}", count(self.all), count(self.max));
         match self.job {
@@ -71,7 +76,9 @@ pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
         _ => return None,
     };
     let fix = match qps.job {
-        Some(job) if job < qps.all / 2 => "others hold most of them: run on a node of your own".into(),
+        Some(job) if job < qps.all / 2 => {
+            "others hold most of them: wait for them with --wait SECONDS, or run on a node of your own".into()
+        }
         _ => wrap_the_job(evidence),
     };
     let hoarder = hoarder(evidence.job.iter().chain(&evidence.neighbours), &failure.adapter, qps.all);
@@ -83,4 +90,12 @@ pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
         evidence: lines,
         fix,
     })
+}
+
+pub fn over_quota(quota: u32) -> Finding {
+    let lines = vec![
+        ("in use", format!("all {} that --quota or QPGUARD_QUOTA allows this job on a node", count(quota.into()))),
+        ("not it", "the adapter was not asked".into()),
+    ];
+    Finding::new(Cause::Quota, Confidence::Certain, "has reached this job's quota of queue pairs".into(), lines)
 }

@@ -5,13 +5,12 @@ use crate::folder::Folder;
 use crate::identity::Identity;
 use crate::sys::{self, Anchor};
 use crate::text;
-use rustix::time::{ClockId, clock_gettime};
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 /// A new peak may include the QPs of a killed rank, so we look for those first, but no more often than this.
@@ -123,8 +122,60 @@ impl Account {
         if let (Some(own), Some(job)) = (self.slot.tally.count(adapter, kind), self.book.job.count(adapter, kind)) {
             let count = own.take(count);
             job.take(count);
+            self.release_claims(count);
             self.book.job.qps.take(self.slot.tally.qps.take(count));
         }
+    }
+
+    /// Claims one of the job's `quota` QPs, before it is made. Racers each claim first and count after, so two can
+    /// never both get the last one; and whoever backs off last sees no other's claim, so someone does.
+    pub fn claim_qp(&self, quota: u32) -> bool {
+        const ATTEMPTS: u32 = 64;
+        let claimed = || self.book.used_slots().map(|(_, slot)| u64::from(slot.claims.load(SeqCst))).sum::<u64>();
+        for attempt in 0..ATTEMPTS {
+            self.slot.claims.fetch_add(1, SeqCst);
+            if claimed() <= quota.into() {
+                return true;
+            }
+            self.release_claims(1);
+            if attempt == 0 {
+                self.reap();
+            }
+            if claimed() >= quota.into() {
+                break;
+            }
+            std::thread::yield_now();
+        }
+        false
+    }
+
+    pub fn release_claims(&self, count: u32) {
+        let _ =
+            self.slot.claims.fetch_update(SeqCst, SeqCst, |claims| (claims > 0).then(|| claims.saturating_sub(count)));
+    }
+
+    pub fn job_qps(&self) -> u64 {
+        self.book.job.qps.level().current
+    }
+
+    pub fn job_parked(&self) -> u64 {
+        self.book.job.parked.level().current
+    }
+
+    pub fn add_parked(&self) {
+        self.slot.tally.parked.add(1);
+        self.book.job.parked.add(1);
+    }
+
+    pub fn remove_parked(&self) {
+        self.book.job.parked.take(self.slot.tally.parked.take(1));
+    }
+
+    pub fn count_pool_request(&self, is_hit: bool) {
+        if is_hit {
+            self.remove_parked();
+        }
+        if is_hit { &self.book.pool_hits } else { &self.book.pool_misses }.fetch_add(1, Relaxed);
     }
 
     pub fn add_registered(&self, bytes: u64) {
@@ -140,8 +191,7 @@ impl Account {
     }
 
     fn reap_now_and_then(&self) {
-        let now = clock_gettime(ClockId::MonotonicCoarse);
-        let now_ms = (now.tv_sec as u64).wrapping_mul(1000).wrapping_add(now.tv_nsec as u64 / 1_000_000);
+        let now_ms = sys::coarse_milliseconds();
         if now_ms.wrapping_sub(self.reaped_at_ms.load(Relaxed)) >= REAP_EVERY_MS {
             self.reaped_at_ms.store(now_ms, Relaxed);
             self.reap();
@@ -150,8 +200,11 @@ impl Account {
 
     /// Settles the slots of processes that were killed.
     fn reap(&self) {
-        let holds_something =
-            |slot: &Slot| slot.tally.qps.level().current > 0 || slot.tally.registered.level().current > 0;
+        let holds_something = |slot: &Slot| {
+            slot.tally.qps.level().current > 0
+                || slot.claims.load(Relaxed) > 0
+                || slot.tally.registered.level().current > 0
+        };
         let mut others = self
             .book
             .used_slots()

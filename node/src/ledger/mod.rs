@@ -9,7 +9,7 @@ mod report;
 mod survey;
 
 pub use account::{Account, sweep};
-pub use report::{Holding, Level, ProcessReport, Report};
+pub use report::{Holding, Level, PoolReport, ProcessReport, Report};
 pub use survey::{User, survey};
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -91,6 +91,8 @@ gauge!(Bytes, AtomicU64, u64);
 struct Tally {
     registered: Bytes,
     qps: Count,
+    /// Those of the QPs that lie in a pool.
+    parked: Count,
     by_adapter: [[Count; Kind::ALL.len()]; ADAPTERS],
 }
 
@@ -106,6 +108,9 @@ struct Slot {
     pid: AtomicU32,
     /// 0 for a process that has no rank.
     rank_plus_one: AtomicU32,
+    /// Under a quota: its QPs, and those that it is making.
+    claims: AtomicU32,
+    _padding: AtomicU32,
     tally: Tally,
 }
 
@@ -125,6 +130,8 @@ pub struct Book {
     batch_job: AtomicU64,
     /// Slots are handed out in turn, so that an ended rank's peak stays readable.
     slots_claimed: AtomicU64,
+    pool_hits: AtomicU64,
+    pool_misses: AtomicU64,
     adapters: [AdapterName; ADAPTERS],
     /// The sum of the slots, kept as they change so that a peak costs the same for any number of ranks.
     job: Tally,
@@ -140,6 +147,8 @@ impl Book {
     fn settle(&self, slot: &Slot) {
         self.job.registered.take(slot.tally.registered.take(u64::MAX));
         self.job.qps.take(slot.tally.qps.take(u32::MAX));
+        self.job.parked.take(slot.tally.parked.take(u32::MAX));
+        slot.claims.store(0, Relaxed);
         for (job, own) in self.job.by_adapter.as_flattened().iter().zip(slot.tally.by_adapter.as_flattened()) {
             job.take(own.take(u32::MAX));
         }

@@ -31,8 +31,24 @@ pub struct ProcessReport {
     pub holdings: Vec<Holding>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PoolReport {
+    pub hits: u64,
+    pub misses: u64,
+    pub parked: u64,
+}
+
+impl PoolReport {
+    /// None if the job has no pool.
+    pub fn describe(self) -> Option<String> {
+        (self != Self::default())
+            .then(|| format!("pool: {}, {} missed", text::plural(self.hits, "hit"), text::count(self.misses)))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
+    pub pool: PoolReport,
     pub job: String,
     pub batch_job: Option<u64>,
     pub qps: Level,
@@ -73,11 +89,12 @@ impl Report {
             process.map(|process| format!("; most by {}, {}", process.label(), show(peak(process)))).unwrap_or_default()
         };
         format!(
-            "at most {}{}. At most {} registered{}",
+            "at most {}{}. At most {} registered{}{}",
             text::plural(self.qps.peak, "queue pair"),
             most(|process| process.qps.peak, text::count),
             text::bytes(self.registered.peak),
             most(|process| process.registered.peak, text::bytes),
+            self.pool.describe().map(|pool| format!("; {pool}")).unwrap_or_default(),
         )
     }
 
@@ -122,6 +139,11 @@ impl Report {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         Self {
             job: text::printable(name.trim_end_matches(SUFFIX)),
+            pool: PoolReport {
+                hits: book.pool_hits.load(Relaxed),
+                misses: book.pool_misses.load(Relaxed),
+                parked: sum(0, &|tally| tally.parked.level()).current,
+            },
             batch_job: Some(book.batch_job.load(Relaxed)).filter(|number| *number != 0),
             qps: sum(book.job.qps.level().peak, &|tally| tally.qps.level()),
             registered: sum(book.job.registered.level().peak, &|tally| tally.registered.level()),

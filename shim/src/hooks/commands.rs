@@ -3,6 +3,7 @@
 //! Their signatures change between releases, so each hook passes on ten machine words unread, and trusts only
 //! the arguments that have never moved. They may run under a provider's lock: never sleep or destroy here.
 
+use super::router::Refusal;
 use super::{Call, Device, count_memory, count_qp, enter_command, release};
 use crate::lifecycle::with_rank;
 use crate::rank::Held;
@@ -66,11 +67,22 @@ unsafe fn create_qp([pd, _, attributes, ..]: Words, real: impl FnOnce() -> c_int
         let attributes = *(attributes as *const QpInitAttr);
         (attributes, on_pd("ibv_create_qp", Request::Qp(Some(attributes.cap)), pd))
     };
-    let status = call.watch_command(real());
-    if status == 0 {
-        count_qp(call.device, attributes.qp_type);
+    create_and_count(call, real, || attributes.qp_type)
+}
+
+fn create_and_count(call: Call, real: impl FnOnce() -> c_int, qp_type: impl FnOnce() -> u32) -> c_int {
+    let attempt = || match real() {
+        0 => Ok(()),
+        errno => Err(Refusal { errno, firmware: None }),
+    };
+    match call.within_quota(attempt) {
+        Some(Ok(())) => {
+            count_qp(call.device, qp_type());
+            0
+        }
+        Some(Err(refusal)) => call.watch_command(refusal.errno),
+        None => call.over_quota(),
     }
-    status
 }
 
 unsafe fn create_extended_qp([context, qp, attributes, ..]: Words, real: impl FnOnce() -> c_int) -> c_int {
@@ -80,11 +92,7 @@ unsafe fn create_extended_qp([context, qp, attributes, ..]: Words, real: impl Fn
     unsafe {
         let wanted = (attributes as u32 >= LOWEST_ADDRESS).then(|| (*(attributes as *const QpInitAttr)).cap);
         let call = on_context("ibv_create_qp_ex", Request::Qp(wanted), context);
-        let status = call.watch_command(real());
-        if status == 0 {
-            count_qp(call.device, (*(qp as *const Qp)).qp_type);
-        }
-        status
+        create_and_count(call, real, || (*(qp as *const Qp)).qp_type)
     }
 }
 

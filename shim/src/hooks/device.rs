@@ -45,6 +45,13 @@ impl Device {
         !["rxe", "siw", "qib", "hfi1", "efa"].iter().any(|provider| self.name().starts_with(provider))
     }
 
+    pub fn has_unread_event(self) -> bool {
+        // SAFETY: the context is open, and `poll` gets one valid entry.
+        unsafe {
+            libc::poll(&mut libc::pollfd { fd: self.0.as_ref().async_fd, events: libc::POLLIN, revents: 0 }, 1, 0) != 0
+        }
+    }
+
     pub fn kind(self, qp_type: u32) -> Kind {
         match qp_type {
             abi::QPT_RC => Kind::Rc,

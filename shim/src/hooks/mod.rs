@@ -6,7 +6,10 @@
 
 mod commands;
 mod device;
+mod device_list;
+mod pooling;
 mod providers;
+mod router;
 mod verbs;
 
 pub use device::Device;
@@ -15,7 +18,7 @@ use crate::lifecycle::with_rank;
 use crate::rank::Held;
 use crate::real::errno;
 use qpguard_node::evidence::{Failure, Firmware, Request};
-use qpguard_node::verbs::{self as abi, Qp, QpInitAttr};
+use qpguard_node::verbs::{self as abi, Qp};
 use std::cell::Cell;
 use std::ffi::c_int;
 
@@ -54,27 +57,20 @@ struct Call {
 }
 
 impl Call {
-    /// Diagnoses a failure, unless a public hook above us will.
-    fn failed(self, errno: c_int, firmware: Option<Firmware>) {
-        if let Some(device) = self.device {
-            self.failed_on(errno, firmware, || (device.name(), device.attributes()));
+    fn failure(self, device: Device, errno: c_int, firmware: Option<Firmware>) -> Failure {
+        Failure {
+            verb: self.verb,
+            errno,
+            request: self.request,
+            firmware,
+            adapter: device.name(),
+            device: device.attributes(),
         }
     }
 
-    fn failed_on(
-        self,
-        errno: c_int,
-        firmware: Option<Firmware>,
-        adapter: impl FnOnce() -> (String, Option<abi::DeviceAttr>),
-    ) {
-        if LAYER.get() == Layer::None {
-            with_rank(|rank| {
-                let (adapter, device) = adapter();
-                crate::diagnose::failed(
-                    rank,
-                    &Failure { verb: self.verb, errno, request: self.request, firmware, adapter, device },
-                );
-            });
+    fn failed(self, errno: c_int, firmware: Option<Firmware>) {
+        if let Some(device) = self.device {
+            report(|| self.failure(device, errno, firmware));
         }
     }
 
@@ -89,33 +85,25 @@ impl Call {
     }
 
     /// For a public function that creates something which we do not count.
-    fn watch<T>(self, call: impl FnOnce() -> *mut T) -> *mut T {
-        let (created, _) = through_public(call);
+    fn watch<T>(self, call: impl Fn() -> *mut T) -> *mut T {
+        let (created, _) = with_room(call);
         self.watch_command(if created.is_null() { errno() } else { 0 });
         created
     }
 }
 
-/// A public function that creates a QP.
-///
-/// # Safety
-/// `attributes` must be null or valid, and `call` must return null or a live QP.
-unsafe fn create_qp(
-    verb: &'static str,
-    device: Option<Device>,
-    attributes: *mut QpInitAttr,
-    call: impl FnOnce() -> *mut Qp,
-) -> *mut Qp {
-    // SAFETY: as the caller promises.
-    unsafe {
-        let request = Request::Qp(attributes.as_ref().map(|attributes| attributes.cap));
-        let (qp, counted) = through_public(call);
-        match qp.as_ref() {
-            None => Call { verb, request, device }.failed(errno(), None),
-            Some(qp) if !counted => count_qp(device, qp.qp_type),
-            Some(_) => {}
-        }
-        qp
+/// `through_public`, once more if parked QPs may have been in the way: a cgroup counts them with everything else.
+fn with_room<T>(call: impl Fn() -> *mut T) -> (*mut T, bool) {
+    let first = through_public(&call);
+    let is_out_of_room =
+        first.0.is_null() && matches!(errno(), libc::ENOMEM | libc::EAGAIN) && LAYER.get() == Layer::None;
+    if is_out_of_room && pooling::give_back(|_| true) { through_public(call) } else { first }
+}
+
+/// Diagnoses a failure, unless a public hook above us will.
+fn report(failure: impl FnOnce() -> Failure) {
+    if LAYER.get() == Layer::None {
+        with_rank(|rank| crate::diagnose::failed(rank, &failure()));
     }
 }
 

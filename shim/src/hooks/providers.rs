@@ -1,6 +1,7 @@
 //! The providers' own entry points. DEVX goes straight to mlx5's firmware, past libibverbs' commands.
 
-use super::{Call, Device, create_qp, release};
+use super::router::{Refusal, create_qp};
+use super::{Call, Device, release};
 use crate::lifecycle::with_rank;
 use crate::rank::Held;
 use crate::real::errno;
@@ -104,20 +105,21 @@ unsafe extern "C-unwind" fn mlx5dv_devx_obj_create(
         let bytes =
             |start: *const u8, size| if start.is_null() { &[][..] } else { std::slice::from_raw_parts(start, size) };
         let (device, kind) = (Device::new(context), devx_kind(bytes(input, input_size)));
-        let object = real::mlx5dv_devx_obj_create(context, input, input_size, output, output_size);
-        if object.is_null() {
-            let request = if kind.is_some() { Request::Qp(None) } else { Request::Other };
-            // Other objects are made as probes, which the firmware may refuse for any reason.
-            let firmware =
-                devx_refusal(bytes(output, output_size)).filter(|_| kind.is_some() || errno() != libc::EREMOTEIO);
-            Call { verb: "mlx5dv_devx_obj_create", request, device }.failed(errno(), firmware);
-        } else if let Some((device, kind)) = device.zip(kind) {
+        let create = || real::mlx5dv_devx_obj_create(context, input, input_size, output, output_size);
+        let call = |request| Call { verb: "mlx5dv_devx_obj_create", request, device };
+        // Other objects are often made as probes, so the firmware's word on those is not passed on.
+        let Some((device, kind)) = device.zip(kind) else { return call(Request::Other).watch(create) };
+        call(Request::Qp(None)).route(|| {
+            let object = create();
+            if object.is_null() {
+                return Err(Refusal { errno: errno(), firmware: devx_refusal(bytes(output, output_size)) });
+            }
             with_rank(|rank| {
                 rank.handles.insert(object as usize, Held::DevxQp { context: device.id(), kind });
                 rank.qp_created(device, kind);
             });
-        }
-        object
+            Ok(object)
+        })
     }
 }
 

@@ -1,9 +1,10 @@
 //! The public verbs. Each takes what its manual page says, and returns what the real one did.
 
-use super::{Call, Device, count_memory, create_qp, destroy_qp, release, through_public};
+use super::router::{self, create_qp};
+use super::{Call, Device, count_memory, destroy_qp, pooling, release, report, through_public, with_room};
 use crate::lifecycle::with_rank;
 use crate::real::errno;
-use qpguard_node::evidence::Request;
+use qpguard_node::evidence::{Failure, Request};
 use qpguard_node::verbs::{self as abi, Context, Pd, Qp, QpInitAttr, SrqInitAttr};
 use std::ffi::{c_int, c_uint, c_void};
 
@@ -37,14 +38,27 @@ unsafe fn open(device: *const abi::Device, call: impl FnOnce() -> *mut Context) 
     // The ledger is joined first, while the process still has descriptors and mappings to spare.
     with_rank(|_| ());
     let (context, _) = through_public(call);
-    // SAFETY: as the caller promises.
-    match unsafe { device.as_ref() } {
-        Some(device) if context.is_null() => {
-            Call { verb: "ibv_open_device", request: Request::Device, device: None }
-                .failed_on(errno(), None, || (device.name(), None));
-        }
-        // A caller that went by dlvsym closed this address's last device without our seeing it.
-        _ => _ = with_rank(|rank| rank.device_closed(context as usize, true)),
+    if context.is_null() {
+        // SAFETY: as the caller promises.
+        let (errno, device) = (errno(), unsafe { device.as_ref() });
+        let adapter = || device.map(abi::Device::name).unwrap_or_default();
+        report(|| Failure {
+            verb: "ibv_open_device",
+            errno,
+            request: Request::Device,
+            firmware: None,
+            adapter: adapter(),
+            device: None,
+        });
+    } else {
+        with_rank(|rank| {
+            // A caller that went by dlvsym may have closed this address's last device without our seeing it.
+            rank.device_closed(context as usize, true);
+            if rank.options.wait.is_some() || rank.pool.is_some() {
+                // SAFETY: the context has just been opened.
+                unsafe { router::route_extended_creates(context) };
+            }
+        });
     }
     context
 }
@@ -64,6 +78,7 @@ unsafe extern "C-unwind" fn verbs_open_device(device: *const abi::Device, privat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_close_device(context: *mut Context) -> c_int {
+    pooling::unpin(context as usize);
     // Before the real verb: afterwards another thread may open a device at the same address.
     // SAFETY: the program passes an open device.
     let device = unsafe { Device::new(context) };
@@ -75,12 +90,23 @@ unsafe extern "C-unwind" fn ibv_close_device(context: *mut Context) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_create_qp(pd: *mut Pd, attributes: *mut QpInitAttr) -> *mut Qp {
     // SAFETY: the program passes a live PD and attributes.
-    unsafe { create_qp("ibv_create_qp", Device::of(pd), attributes, || real::ibv_create_qp(pd, attributes)) }
+    unsafe {
+        pooling::take_or(pd, attributes, || {
+            create_qp("ibv_create_qp", Device::of(pd), attributes, || real::ibv_create_qp(pd, attributes))
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_destroy_qp(qp: *mut Qp) -> c_int {
     // SAFETY: the program passes a live QP.
+    unsafe { if pooling::park(qp) { 0 } else { destroy_for_good(qp) } }
+}
+
+/// # Safety
+/// `qp` must be live.
+pub unsafe fn destroy_for_good(qp: *mut Qp) -> c_int {
+    // SAFETY: as the caller promises.
     unsafe { destroy_qp(qp, || through_public(|| real::ibv_destroy_qp(qp))) }
 }
 
@@ -121,8 +147,8 @@ unsafe extern "C-unwind" fn ibv_create_comp_channel(context: *mut Context) -> Ha
     }
 }
 
-fn register(device: Option<Device>, length: usize, access: c_uint, call: impl FnOnce() -> Handle) -> Handle {
-    match through_public(call) {
+fn register(device: Option<Device>, length: usize, access: c_uint, call: impl Fn() -> Handle) -> Handle {
+    match with_room(call) {
         (region, _) if region.is_null() => {
             Call { verb: "ibv_reg_mr", request: Request::Memory { bytes: length as u64 }, device }
                 .failed(errno(), None);

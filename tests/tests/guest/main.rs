@@ -2,6 +2,7 @@
 
 mod planned;
 mod rescue;
+mod router;
 mod shim;
 
 use qpguard_tests::{Guest, Output};

@@ -9,6 +9,7 @@ mod invisible;
 mod options;
 mod plan;
 mod reports;
+mod router;
 mod shim;
 mod users_settings;
 

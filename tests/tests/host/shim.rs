@@ -6,7 +6,7 @@ use qpguard_tests::{Output, host, tool};
 const PRELOADED: &str = r#"export PATH=$LAB/stand-in:$PATH LD_PRELOAD=$TARGET/libqpguard.so
     put ./held 'qpguard status --prometheus | sed -n "s/^qpguard_job_queue_pairs{.*type=.\(.*\).}/\1/p" | xargs echo held'; chmod +x held"#;
 
-fn on_stand_in(script: &str) -> Output {
+pub fn on_stand_in(script: &str) -> Output {
     host(&format!("{PRELOADED}\n{script}"))
 }
 

@@ -26,7 +26,14 @@ mod tests {
     #[test]
     fn our_prefixes_match_the_generated_bindings() {
         same_offsets!(ours::Device, real::ibv_device: name);
-        same_offsets!(ours::Context, real::ibv_context: device);
+        same_offsets!(ours::Context, real::ibv_context: device, async_fd, abi_compat);
+        same_offsets!(ours::QpAttr, real::ibv_qp_attr: qp_state, timeout, retry_cnt);
+        same_offsets!(ours::AsyncEvent, real::ibv_async_event: element, event_type);
+        assert_eq!(
+            [size_of::<ours::QpAttr>(), size_of::<ours::Context>()],
+            [size_of::<real::ibv_qp_attr>(), size_of::<real::ibv_context>()]
+        );
+        assert_eq!(offset_of!(real::ibv_context_ops, poll_cq), 11 * size_of::<usize>());
         same_offsets!(ours::Pd, real::ibv_pd: context);
         same_offsets!(ours::Qp, real::ibv_qp: context, qp_context, pd, send_cq, recv_cq, srq, qp_num, state, qp_type);
         same_offsets!(ours::QpCap, real::ibv_qp_cap: max_send_wr, max_recv_wr, max_send_sge, max_recv_sge, max_inline_data);

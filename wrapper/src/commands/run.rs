@@ -87,6 +87,9 @@ fn prepare(run: &Run, mut env: Env) -> Result<Prepared, Stop> {
     if job.as_ref().is_none_or(Job::is_first_rank) && !outer.planned {
         setup.warnings.iter().for_each(|warning| crate::tell(&format!("{warning} (ignored)")));
     }
+    if job.is_none() && setup.options.spreads() {
+        decision.settings.push(crate::stack::set(crate::spread::FOR_THE_SHIM, "spread"));
+    }
     if mode == Mode::Observe {
         decision.settings.clear();
     }

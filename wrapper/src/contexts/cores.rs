@@ -2,7 +2,7 @@
 
 use crate::launcher::{Job, srun};
 use qpguard_node::env::Env;
-use qpguard_node::sysfs::Sysfs;
+use qpguard_node::sysfs::{Sysfs, cpu_list};
 use qpguard_node::{cgroup, identity, text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,14 +74,4 @@ fn grid_engine_slots(job: &Job, local_ranks: u64, env: &Env) -> Option<u64> {
     let file = env.get("PE_HOSTFILE").and_then(text::read).unwrap_or_default();
     let listed: u64 = file.lines().filter_map(on_this_host).map(u64::from).sum();
     Some(if listed > 0 { listed } else { slots * local_ranks / job.ranks })
-}
-
-/// The kernel's `0-3,8` notation. Never empty.
-pub fn cpu_list(list: &str) -> Option<Vec<u16>> {
-    let mut cpus = Vec::new();
-    for range in list.split(',').take(usize::from(u16::MAX)) {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        cpus.extend(first.parse::<u16>().ok()?..=last.parse().ok()?);
-    }
-    Some(cpus).filter(|cpus| !cpus.is_empty())
 }

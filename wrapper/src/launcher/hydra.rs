@@ -9,7 +9,6 @@ pub fn read(env: &Env) -> Option<Job> {
     Some(Job {
         partial: (env.number("PMI_SPAWNED") == Some(1)).then_some(SPAWNED),
         local_ranks: count(env, "MPI_LOCALNRANKS"),
-        local_rank: env.number("MPI_LOCALRANKID"),
         ..Job::new(Launcher::Hydra, count(env, "PMI_SIZE")?)
     })
 }

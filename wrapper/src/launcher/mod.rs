@@ -33,7 +33,7 @@ impl Job {
             Launcher::Srun => srun::read(env),
         }?;
         let local_ranks = job.local_ranks.filter(|local| *local <= job.ranks);
-        Some(Self { rank: launcher.rank(env), local_ranks, ..job })
+        Some(Self { rank: launcher.rank(env), local_rank: launcher.local_rank(env), local_ranks, ..job })
     }
 
     /// The rank that speaks for the whole job.

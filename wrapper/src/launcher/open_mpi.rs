@@ -13,7 +13,6 @@ pub fn read(env: &Env) -> Option<Job> {
             .then_some(SPAWNED)
             .or(has_several_programs.then_some("this job has several programs")),
         local_ranks: count(env, "OMPI_COMM_WORLD_LOCAL_SIZE"),
-        local_rank: env.number("OMPI_COMM_WORLD_LOCAL_RANK"),
         ..Job::new(Launcher::OpenMpi, ranks)
     })
 }

@@ -16,7 +16,6 @@ pub fn read(env: &Env) -> Option<Job> {
     Some(Job {
         partial: is_mixed.then_some("this is a heterogeneous job"),
         local_ranks: runs.as_ref().and_then(|runs| entry(runs, env.number("SLURM_NODEID")?)),
-        local_rank: env.number("SLURM_LOCALID"),
         layout: runs.map_or_else(|| by_node_count(env, "SLURM_STEP_NUM_NODES", ranks), Layout::Exact),
         ..Job::new(Launcher::Srun, ranks)
     })

@@ -22,8 +22,22 @@ pub struct Stack {
     /// Whether the job may use this stack.
     pub may_be_used: fn(&Context) -> bool,
     pub offer: fn(&Context) -> Offer,
+    pub devices: Devices,
     /// Its error lines, for `explain`.
     pub errors: &'static [Rule],
+}
+
+#[derive(Debug)]
+pub struct Devices {
+    /// The variables with which a user chooses adapters.
+    pub chosen_by: &'static [&'static str],
+    /// The setting that holds a rank to one adapter and port.
+    pub only: fn(&str, u32) -> Option<(String, String)>,
+}
+
+/// The setting `name=adapter:port`.
+fn by_port(name: &str, adapter: &str, port: u32) -> Option<(String, String)> {
+    Some(set(name, format!("{adapter}:{port}")))
 }
 
 pub const ALL: [&Stack; 3] = [&ucx::STACK, &mxm::STACK, &openib::STACK];

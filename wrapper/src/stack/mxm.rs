@@ -1,11 +1,17 @@
 //! Open MPI's pml/yalla over MXM, 1.10 to 4.1. MXM is closed, so its figures are allowances, not measurements.
 
-use super::{Context, Mode, Offer, Stack, Transport, set};
+use super::{Context, Devices, Mode, Offer, Stack, Transport, by_port, set};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::detect::Mpi;
 use crate::settings::admits;
 
-pub const STACK: Stack = Stack { name: "mxm", may_be_used, offer, errors: &[] };
+pub const STACK: Stack = Stack {
+    name: "mxm",
+    may_be_used,
+    offer,
+    devices: Devices { chosen_by: &["MXM_RDMA_PORTS"], only: |adapter, port| by_port("MXM_RDMA_PORTS", adapter, port) },
+    errors: &[],
+};
 
 const TLS: &str = "MXM_TLS";
 

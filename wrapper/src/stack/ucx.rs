@@ -1,6 +1,6 @@
 //! UCX, under any MPI. It uses RC, a QP for each peer, until it expects more peers than RC's threshold.
 
-use super::{Context, Mode, Offer, Stack, Transport, set};
+use super::{Context, Devices, Mode, Offer, Stack, Transport, by_port, set};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::detect::Mpi;
 use crate::explain::rules::{Meaning, QP_FAILED, Rule, SPLIT, rule};
@@ -11,7 +11,16 @@ use crate::version::Version;
 use qpguard_node::causes::Cause;
 use qpguard_node::causes::Confidence::{Likely, Possible};
 
-pub const STACK: Stack = Stack { name: "ucx", may_be_used, offer, errors: ERRORS };
+pub const STACK: Stack = Stack {
+    name: "ucx",
+    may_be_used,
+    offer,
+    devices: Devices {
+        chosen_by: &["UCX_NET_DEVICES"],
+        only: |adapter, port| by_port("UCX_NET_DEVICES", adapter, port),
+    },
+    errors: ERRORS,
+};
 
 const ERRORS: &[Rule] = &[
     rule("failed to create RC QP", QP_FAILED),

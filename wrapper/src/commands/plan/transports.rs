@@ -5,7 +5,6 @@ use crate::cli::PlanArguments;
 use crate::cost::{Amounts, Resource, Shape};
 use crate::detect::Mpi;
 use crate::fabric::Source;
-use crate::layout::Layout;
 use crate::options::MOST_RANKS;
 use crate::plan::{Costed, Plan, Request, Restraint, StackPlan};
 use crate::stack::Family;
@@ -23,6 +22,12 @@ pub fn answer(plan: &Plan, request: Request, arguments: &PlanArguments) -> Answe
         bytes(limits.memory)
     );
     text += "Figures are the all-to-all worst case. A job fits if it stays 5% under each limit.\n";
+    if request.options.spreads() {
+        text += &match request.spread() {
+            1 => "--route spread is not counted on. That takes --adapters N, no --quota, and no choice of devices of your own.\n".into(),
+            adapters => format!("With --route spread, each of {adapters} adapters carries up to {}.\n", plural(shape.on_adapter, "rank")),
+        };
+    }
     for stack in &plan.stacks {
         text += &describe(stack, limits, shape);
     }
@@ -83,6 +88,7 @@ fn source(request: Request) -> String {
         Source::Stated => "as given".into(),
         Source::Devinfo(adapter) if adapter.is_empty() => "from --devinfo".into(),
         Source::Devinfo(adapter) => format!("{adapter} in --devinfo"),
+        Source::Quota => "the quota".into(),
         Source::Read => "this node's".into(),
         Source::Agreed => "assumed; give the real one with --max-qps or --devinfo".into(),
     }
@@ -110,7 +116,7 @@ fn describe(stack: &StackPlan, limits: Amounts, shape: Shape) -> String {
                 bytes(way.allowance.memory - way.demand.memory)
             );
         }
-        let largest = match largest_job(way, limits, shape.local) {
+        let largest = match largest_job(way, limits, shape) {
             0 => "none at this many ranks a node".into(),
             MOST_RANKS.. => "any size".into(),
             ranks => format!("{} on {}", plural(ranks, "rank"), plural(ranks / shape.local, "node")),
@@ -160,8 +166,9 @@ fn how(way: &Costed) -> String {
 }
 
 /// The most ranks, on full nodes, with which this way of running fits. MOST_RANKS or more if there is no bound.
-fn largest_job(way: &Costed, limits: Amounts, local: u64) -> u64 {
-    let fits = |nodes: u64| way.mode.model.worst(&Layout::RanksPerNode(local).shapes(nodes * local)).fits(limits);
+fn largest_job(way: &Costed, limits: Amounts, shape: Shape) -> u64 {
+    let local = shape.local;
+    let fits = |nodes: u64| way.mode.model.worst(&[Shape { ranks: nodes * local, nodes, ..shape }]).fits(limits);
     let (mut fitting, mut too_many) = (0, MOST_RANKS.div_ceil(local) + 1);
     while too_many - fitting > 1 {
         let middle = fitting.midpoint(too_many);
@@ -178,7 +185,7 @@ fn stack_json(stack: &StackPlan, limits: Amounts, shape: Shape) -> Value {
             "qps_per_node": way.demand.qps,
             "memory_bytes_per_node": way.demand.memory,
             "fits": way.fits(limits),
-            "largest_job_ranks": largest_job(way, limits, shape.local).min(MOST_RANKS),
+            "largest_job_ranks": largest_job(way, limits, shape).min(MOST_RANKS),
             "drawback": way.mode.drawback,
             "env": way.mode.env.iter().cloned().collect::<Value>(),
         })
@@ -210,6 +217,9 @@ fn flags(request: Request, alternative: Option<&Costed>) -> Vec<String> {
         options.max_memory.map(|size| {
             if size % (1 << 20) == 0 { format!("--max-memory={}M", size >> 20) } else { format!("--max-memory={size}") }
         }),
+        options.quota.map(|quota| format!("--quota={quota}")),
+        options.spreads().then(|| "--route=spread".into()),
+        (fabric.spread > 1).then(|| format!("--adapters={}", fabric.spread)),
         transport.map(|transport| format!("--transport={}", transport.name())),
     ]
     .into_iter()

@@ -68,7 +68,10 @@ fn as_text(node: &Snapshot) -> String {
             .map(|holding| format!("{} {} on {}", count(holding.qps.current), holding.kind.name(), holding.adapter));
         let name = job.batch_job.map_or(job.job.clone(), |number| number.to_string());
         let ranks = job.processes.iter().filter(|process| process.live).count().to_string();
-        let held = held.collect::<Vec<_>>().join(", ");
+        let held = held
+            .chain(job.pool.describe().map(|pool| format!("{pool}, {} parked", count(job.pool.parked))))
+            .collect::<Vec<_>>()
+            .join(", ");
         text += &row([
             &user.uid.to_string(),
             &name,
@@ -107,6 +110,7 @@ fn as_json(node: &Snapshot) -> Value {
             "qps": level(job.qps),
             "registered_bytes": level(job.registered),
             "held": holdings(&job.holdings),
+            "pool": {"hits": job.pool.hits, "misses": job.pool.misses, "parked": job.pool.parked},
             "processes": processes.collect::<Value>(),
         })
     };

@@ -62,6 +62,8 @@ pub fn metrics(node: &Snapshot) -> String {
         family("job_queue_pairs", "Queue pairs that a job holds on this node.", holdings),
         of_jobs("job_queue_pairs_peak", "The most that it has held at once.", |job| job.qps.peak),
         of_jobs("job_registered_bytes", "Memory that a job has registered on this node.", |job| job.registered.current),
+        of_jobs("job_pool_hits_total", "Creates that a job's pools served.", |job| job.pool.hits),
+        of_jobs("job_pool_misses_total", "Creates that they could not.", |job| job.pool.misses),
         family(
             "failures_total",
             "Failures named since boot.",

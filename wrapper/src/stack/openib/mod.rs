@@ -4,7 +4,7 @@ mod model;
 pub mod receive_queues;
 mod remedies;
 
-use super::{Context, Mode, Offer, Stack, Transport, mxm, set, ucx};
+use super::{Context, Devices, Mode, Offer, Stack, Transport, by_port, mxm, set, ucx};
 use crate::detect::Mpi;
 use crate::explain::rules::{QP_FAILED, Rule, SPLIT, rule};
 use crate::version::Version;
@@ -12,7 +12,16 @@ use qpguard_node::causes::Cause;
 use qpguard_node::causes::Confidence::{Certain, Likely, Possible};
 use receive_queues::{Kind, Queue};
 
-pub const STACK: Stack = Stack { name: "openib", may_be_used, offer, errors: ERRORS };
+pub const STACK: Stack = Stack {
+    name: "openib",
+    may_be_used,
+    offer,
+    devices: Devices {
+        chosen_by: &["OMPI_MCA_btl_openib_if_include", "OMPI_MCA_btl_openib_if_exclude"],
+        only: |adapter, port| by_port("OMPI_MCA_btl_openib_if_include", adapter, port),
+    },
+    errors: ERRORS,
+};
 
 const ERRORS: &[Rule] = &[
     rule("failed to create a queue pair", QP_FAILED),

@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# Runs in the guest: QP churn, bare and through the pool. Each figure is the best of three interleaved runs.
+
+# row TITLE DEPTH CHURN_ARGUMENT...
+row() {
+  local bare=() pooled=()
+  for _ in 1 2 3; do
+    bare+=("$(churn "${@:3}")")
+    pooled+=("$(qpguard --pool "$2" --summary churn "${@:3}" 2>/tmp/summary)")
+  done
+  best() { printf '%s\n' "${@#* }" | sort -n | head -1; }
+  awk -v title="$1, pool of $2" -v bare="$(best "${bare[@]}")" -v pooled="$(best "${pooled[@]}")" -v hits="$(sed 's/.*pool: //' /tmp/summary)" \
+    'BEGIN { printf "%-58s bare %5d us, pooled %5d us: %.2f times as fast (%s)\n", title, bare / 1e3, pooled / 1e3, bare / pooled, hits }'
+}
+
+row "Create, init, destroy" 1 2000
+for depth in 8 64; do row "Connect, send, disconnect (time-out 8)" $depth 400 8; done
+for depth in 64 1024; do row "Connect, send, disconnect (time-out 14)" $depth 1000 14; done
