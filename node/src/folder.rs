@@ -12,6 +12,7 @@ use std::time::Duration;
 pub const SHARED_MEMORY: &str = "/dev/shm";
 pub const PREFIX: &str = "qpguard-";
 const NOTE: &str = ".v1.note";
+const JOB_FILE: &str = "file";
 /// A note outlives its daemon this long, in case we cannot see that daemon from our pid namespace.
 const GRACE: Duration = Duration::from_secs(60);
 
@@ -81,6 +82,12 @@ impl Folder {
         }
     }
 
+    /// A name for a file of the job's own, which goes when its notes do.
+    pub fn job_file(&self, job: &str, topic: &str) -> PathBuf {
+        self.write_note(job, topic, "");
+        self.note_path(job, topic).with_extension(JOB_FILE)
+    }
+
     /// 0 for the first caller in a job's queue, 1 for the next, and so on.
     pub fn ticket(&self, job: &str, queue: &str) -> Option<u64> {
         append_byte(&self.note_path(job, queue))?.stream_position().ok()?.checked_sub(1)
@@ -100,6 +107,7 @@ impl Folder {
                 .and_then(|time| time.elapsed().ok());
             let lives = |(pid, started, _)| Process::read(pid).is_some_and(|daemon| daemon.started == started);
             if age.is_some_and(|age| age > GRACE) && !read_note(&path).is_some_and(lives) {
+                let _ = fs::remove_file(path.with_extension(JOB_FILE));
                 let _ = fs::remove_file(path);
             }
         }

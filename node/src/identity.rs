@@ -9,6 +9,9 @@ pub enum Launcher {
     OpenMpi,
     Hydra,
     Srun,
+    Mvapich1,
+    Mvapich2,
+    Flux,
 }
 
 impl Launcher {
@@ -16,8 +19,14 @@ impl Launcher {
     pub fn of(env: &Env) -> Option<Self> {
         if env.has("OMPI_COMM_WORLD_SIZE") {
             Some(Self::OpenMpi)
+        } else if env.has("MV2_COMM_WORLD_SIZE") || env.has("MVP_COMM_WORLD_SIZE") {
+            Some(Self::Mvapich2)
         } else if is_hydra(env) {
             Some(Self::Hydra)
+        } else if env.has("MPIRUN_NPROCS") {
+            Some(Self::Mvapich1)
+        } else if env.has("FLUX_JOB_SIZE") {
+            Some(Self::Flux)
         } else if env.has("SLURM_STEP_NUM_TASKS") {
             Some(Self::Srun)
         } else {
@@ -34,6 +43,11 @@ impl Launcher {
                 &["OMPI_COMM_WORLD_RANK"],
             ),
             Self::Hydra => ("hydra", &["I_MPI_HYDRA_UUID"], &["PMI_RANK", "PMI_ID"]),
+            Self::Mvapich1 => ("mvapich", &["MPIRUN_ID", "MPIRUN_HOST"], &["MPIRUN_RANK"]),
+            Self::Mvapich2 => {
+                ("mvapich2", &["MPDMAN_KVS_TEMPLATE"], &["MV2_COMM_WORLD_RANK", "MVP_COMM_WORLD_RANK", "PMI_RANK"])
+            }
+            Self::Flux => ("flux", &["FLUX_JOB_ID", "FLUX_URI"], &["FLUX_TASK_RANK"]),
             Self::Srun => ("srun", &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"], &["SLURM_PROCID"]),
         }
     }
@@ -43,6 +57,10 @@ impl Launcher {
             Self::OpenMpi => "OMPI_COMM_WORLD_LOCAL_RANK",
             Self::Hydra => "MPI_LOCALRANKID",
             Self::Srun => "SLURM_LOCALID",
+            Self::Mvapich1 => return None,
+            Self::Mvapich2 if env.has("MV2_COMM_WORLD_SIZE") => "MV2_COMM_WORLD_LOCAL_RANK",
+            Self::Mvapich2 => "MVP_COMM_WORLD_LOCAL_RANK",
+            Self::Flux => "FLUX_TASK_LOCAL_ID",
         })
     }
 

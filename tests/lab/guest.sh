@@ -85,9 +85,22 @@ openmpi_ucx() {
   openmpi "$1" --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self "${@:2}"
 }
 mpich_ucx() { job mpirun.mpich -launcher ssh -launcher-exec "$LAB/node-ssh" -hosts "$@"; }
+# Intel's mlx provider takes only an adapter whose vendor is Mellanox, so it is shown a sysfs that says so.
+intel_mpi() {
+  local adapter=/tmp/intel-sysfs/rxe0
+  tr , '\n' <<<"$1" >/tmp/machines
+  mkdir -p $adapter/device && echo 0x15b3 >$adapter/device/vendor
+  ln -sf /sys/devices/virtual/infiniband/rxe0/* $adapter/
+  [[ ${FI_PROVIDER:-} != mlx ]] || mount --bind /tmp/intel-sysfs /sys/class/infiniband
+  FI_PROVIDER_PATH=$I_MPI_ROOT/lib LD_LIBRARY_PATH=$I_MPI_ROOT/lib I_MPI_PIN=0 \
+    job mpiexec.hydra -bootstrap ssh -bootstrap-exec "$LAB/node-ssh" -machinefile /tmp/machines "${@:2}"
+  local status=$?
+  umount --quiet /sys/class/infiniband
+  return $status
+}
 
 export -f add_adapter limit_nodes small_adapter reset_lab sent_packets job
-export -f openmpi openmpi_openib openmpi_ucx mpich_ucx
+export -f openmpi openmpi_openib openmpi_ucx mpich_ucx intel_mpi
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export UCX_UD_VERBS_ETH_DGID_CHECK=n # with the check on, UD over Soft-RoCE stalls for 30 s
 export HWLOC_PLUGINS_PATH=/nonexistent # they take a fifth of a job's time, and find nothing here

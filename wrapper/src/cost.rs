@@ -33,6 +33,8 @@ pub enum Per {
     /// The other ranks on the same node.
     LocalPeer,
     Node,
+    /// Once, if the rank is alone on its node.
+    LoneRank,
 }
 
 impl Per {
@@ -44,6 +46,7 @@ impl Per {
             Self::RemotePeerUpTo(cap) => remote.min(cap),
             Self::LocalPeer => shape.local.saturating_sub(1),
             Self::Node => shape.nodes,
+            Self::LoneRank => (shape.local == 1).into(),
         }
     }
 }
@@ -74,7 +77,7 @@ impl Formula {
     pub fn arithmetic(&self, shape: Shape) -> String {
         let term = |(each, per): &(u64, Per)| {
             let noun = match per {
-                Per::Rank => return text::count(*each),
+                Per::Rank | Per::LoneRank => return text::count(*each),
                 Per::RemotePeer => "remote peer",
                 Per::RemotePeerUpTo(_) => "connected peer",
                 Per::LocalPeer => "local peer",
@@ -82,7 +85,8 @@ impl Formula {
             };
             format!("{} x {}", text::count(*each), text::plural(per.count(shape), noun))
         };
-        let mut terms = self.0.clone();
+        let mut terms: Vec<_> =
+            self.0.iter().copied().filter(|term| term.1 != Per::LoneRank || shape.local == 1).collect();
         terms.sort_by_key(|term| term.1 == Per::Rank);
         let sum = terms.iter().map(term).collect::<Vec<_>>().join(" + ");
         format!(

@@ -1,13 +1,15 @@
 //! Everything that the wrapper decides for one rank, from the job, the node and the program.
 
 use crate::cache::FOLDER;
+use crate::contexts::cores::Cores;
 use crate::cost::Shape;
 use crate::detect::{Mpi, Program};
 use crate::fabric::{self, Fabric};
-use crate::launcher::{Job, hydra};
+use crate::launcher::{Job, Launcher, hydra};
 use crate::options::Mode;
 use crate::plan::{self, Request};
 use crate::setup::Setup;
+use crate::stack::{libfabric, set};
 use crate::{contexts, node, notice, spread};
 use qpguard_node::env::Env;
 use qpguard_node::folder::Note;
@@ -67,6 +69,12 @@ impl Decision {
         let listed = listed.unwrap_or_default();
         let adapters = node::describe(&listed, &sysfs);
         let fabric = Fabric::of(options, setup.stated.as_deref(), &adapters);
+        let may_pin =
+            !matches!(program.mpi, Mpi::OpenMpi | Mpi::Mpich | Mpi::Intel) && job.launcher != Launcher::OpenMpi;
+        let cpus = (may_pin || options.stack.is_some())
+            .then(|| Cores::read(&sysfs, options.cores))
+            .flatten()
+            .map(|cores| cores.all * cores.threads_each);
         let request = Request {
             ranks: job.ranks,
             layout: &job.layout,
@@ -76,6 +84,8 @@ impl Decision {
             env,
             fabric: &fabric,
             options,
+            cpus,
+            local_ranks: job.local_ranks,
         };
         let mut plan = plan::plan(request);
 
@@ -111,6 +121,13 @@ impl Decision {
             let more_rails =
                 if options.rails.is_some() || options.spreads() { 1 } else { ports.div_ceil(fabric.rails).max(1) };
             decision.notices.extend(notice::for_node(&plan, &identity::host_name(), shape, more_rails, local));
+        }
+        // libfabric's own choice is one file in /tmp for everyone, which only its first user can open.
+        if decision.settings.iter().any(|(name, _)| name == libfabric::PREFER_XRC)
+            && request.context().settings.get(libfabric::XRC_DOMAIN_FILE).is_none()
+        {
+            let file = FOLDER.as_ref().map(|folder| folder.job_file(&Identity::of(env).job, "xrc-domain"));
+            decision.settings.extend(file.map(|file| set(libfabric::XRC_DOMAIN_FILE, file.display())));
         }
         if options.spreads() {
             spread::spread(job, &request.stacks(), request.context().settings, &listed, &mut decision);

@@ -77,6 +77,10 @@ pub fn local_limits(adapters: &[Adapter]) -> Amounts {
 }
 
 impl Fabric {
+    pub fn is_mellanox(&self) -> Option<bool> {
+        self.vendor.map(|vendor| MELLANOX.contains(&vendor))
+    }
+
     /// `stated` is from `--devinfo`. `local` is empty if this node's adapters are unknown.
     pub fn of(options: &Options, stated: Option<&[Adapter]>, local: &[Adapter]) -> Self {
         let adapters = stated.unwrap_or(local);

@@ -19,6 +19,16 @@ pub enum Layout {
 }
 
 impl Layout {
+    /// Some node surely has this many ranks.
+    pub fn surely_on_a_node(&self, ranks: u64) -> u64 {
+        match self {
+            Self::Exact(runs) => runs.iter().map(|run| run.0).max().unwrap_or(1),
+            Self::RanksPerNode(local) => ranks.min(*local),
+            Self::Nodes(nodes) => ranks.div_ceil(*nodes),
+            Self::Unknown => 1,
+        }
+    }
+
     /// Every kind of node that a job of `ranks` may have.
     pub fn shapes(&self, ranks: u64) -> Vec<Shape> {
         let filled_with = |local: u64| Shape::new(ranks, local.min(ranks), ranks.div_ceil(local));

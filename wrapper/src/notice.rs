@@ -10,6 +10,12 @@ pub fn job_wide(plan: &Plan, ranks: u64, is_guess: bool, local: Amounts) -> Vec<
     let mut notices: Vec<_> = plan.lacking.iter().map(|lacking| format!("the site's {lacking}")).collect();
     for stack in &plan.stacks {
         notices.extend(stack.problems.iter().cloned());
+        notices.extend(
+            stack
+                .unpinning
+                .iter()
+                .map(|(name, value)| format!("there are more ranks than CPUs, so none is pinned: {name}={value}")),
+        );
         if !stack.before.fits(plan.limits) {
             let subject = if is_guess {
                 format!("if this job uses {}, its", stack.stack)

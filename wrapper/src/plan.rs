@@ -21,6 +21,9 @@ pub struct Request<'a> {
     pub env: &'a Env,
     pub fabric: &'a Fabric,
     pub options: &'a Options,
+    /// A node's CPUs and this node's ranks, where they are known. They decide only whether ranks are pinned.
+    pub cpus: Option<u64>,
+    pub local_ranks: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +57,7 @@ pub struct StackPlan {
     /// The cheapest way to use each transport, whether or not we would choose it.
     pub alternatives: Vec<Costed>,
     pub users_setting: Option<String>,
+    pub unpinning: Vec<(String, String)>,
     pub problems: Vec<String>,
 }
 
@@ -74,7 +78,13 @@ pub struct Plan {
 
 impl Plan {
     pub fn env(&self) -> Vec<(String, String)> {
-        self.stacks.iter().flat_map(|stack| &stack.change).flat_map(|change| change.mode.env.clone()).collect()
+        let mut env: Vec<(String, String)> = Vec::new();
+        for setting in self.stacks.iter().flat_map(|stack| stack.after().mode.env.iter().chain(&stack.unpinning)) {
+            if env.iter().all(|(name, _)| *name != setting.0) {
+                env.push(setting.clone());
+            }
+        }
+        env
     }
 
     /// Where the stack `is_guess`, only if the job would fail on all of them.
@@ -98,7 +108,19 @@ impl<'a> Request<'a> {
             named: self.options.stack,
             settings: Settings { env: self.env, files: &self.program.settings },
             fabric: self.fabric,
+            is_oversubscribed: self
+                .cpus
+                .is_some_and(|cpus| cpus < self.fullest_node().max(self.local_ranks.unwrap_or(0))),
         }
+    }
+
+    fn fullest_node(self) -> u64 {
+        self.options
+            .ranks_per_node
+            .map(Layout::RanksPerNode)
+            .as_ref()
+            .unwrap_or(self.layout)
+            .surely_on_a_node(self.ranks)
     }
 
     pub fn stacks(self) -> Vec<&'static Stack> {
@@ -178,6 +200,7 @@ fn plan_stack(stack: &'static str, offer: Offer, shapes: &[Shape], request: Requ
         restraint: None,
         alternatives: Vec::new(),
         users_setting: offer.pinned_by,
+        unpinning: offer.unpinning,
         problems: offer.problems,
     };
     let is_as_wanted = wanted.is_none_or(|wanted| wanted == plan.before.mode.transport);

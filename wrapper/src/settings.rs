@@ -59,5 +59,5 @@ pub fn admits(list: Option<&str>, names: &[&str]) -> bool {
         return true;
     };
     let (negated, list) = list.strip_prefix('^').map_or((false, list), |rest| (true, rest));
-    list.split(',').any(|entry| names.contains(&entry.trim().trim_start_matches('\\'))) != negated
+    list.split([',', ';']).any(|entry| names.contains(&entry.trim().trim_start_matches('\\'))) != negated
 }

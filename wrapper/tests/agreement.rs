@@ -10,7 +10,8 @@ use qpguard_wrapper::options::Options;
 use qpguard_wrapper::plan::{Request, plan};
 use std::collections::BTreeSet;
 
-const LAUNCHERS: [&str; 5] = ["Open MPI 4", "Open MPI 5", "Hydra", "Hydra, asked", "srun"];
+const LAUNCHERS: [&str; 8] =
+    ["mpirun_rsh 1", "mpirun_rsh 2", "Flux", "Open MPI 4", "Open MPI 5", "Hydra", "Hydra, asked", "srun"];
 
 /// What a launcher gives one rank, as recorded from the real ones.
 fn variables(launcher: &str, layout: &[u64], node: usize, local_rank: u64) -> Env {
@@ -31,6 +32,15 @@ fn variables(launcher: &str, layout: &[u64], node: usize, local_rank: u64) -> En
     let numbers = match launcher {
         "Open MPI 4" => [&open_mpi[..], &[("OMPI_MCA_orte_num_nodes", nodes)], &daemons].concat(),
         "Open MPI 5" => [&open_mpi[..], &daemons].concat(),
+        "mpirun_rsh 1" => vec![("MPIRUN_NPROCS", ranks), ("MPIRUN_RANK", rank), ("MPISPAWN_LOCAL_NPROCS", local)],
+        "mpirun_rsh 2" => {
+            vec![("MV2_COMM_WORLD_SIZE", ranks), ("MV2_NUM_NODES_IN_JOB", nodes), ("MV2_COMM_WORLD_LOCAL_SIZE", local)]
+        }
+        "Flux" => [
+            &[("FLUX_JOB_SIZE", ranks), ("FLUX_JOB_NNODES", nodes), ("FLUX_JOB_ID", 7), ("PMI_SIZE", ranks)][..],
+            &daemons,
+        ]
+        .concat(),
         "srun" => vec![
             ("SLURM_STEP_NUM_TASKS", ranks),
             ("SLURM_PROCID", rank),
@@ -96,7 +106,9 @@ fn programs() -> impl Strategy<Value = Program> {
         linked(Mpi::Unknown, "", &[]),
         linked(Mpi::OpenMpi, "1.10", &["btl_openib", "pml_ob1", "pml_yalla", "xrc"]),
         linked(Mpi::OpenMpi, "2.1.6", &["btl_openib", "pml_ob1", "pml_ucx"]),
-        linked(Mpi::Mpich, "4.0.2", &["ucx", "ofi"]),
+        linked(Mpi::Mpich, "4.0.2", &["ucx", "default_ucx"]),
+        linked(Mpi::Mpich, "4.2", &["ofi", "default_ofi"]),
+        linked(Mpi::Mvapich2, "2.3.7", &["hybrid"]),
     ]
 }
 
@@ -123,7 +135,7 @@ fn every_rank_gets_the_same_settings() {
                 }
                 let fabric = Fabric::of(&options, None, adapters);
                 let (ranks, layout, launcher, partial) = (job.ranks, &job.layout, Some(job.launcher), job.partial);
-                plan(Request { ranks, layout, launcher, partial, program: &program, env: &env, fabric: &fabric, options: &options }).env()
+                plan(Request { ranks, layout, launcher, partial, program: &program, env: &env, fabric: &fabric, options: &options, cpus: Some(512), local_ranks: job.local_ranks }).env()
             });
             let distinct: BTreeSet<_> = settings.collect();
             prop_assert_eq!(distinct.len(), 1, "{}: {:?}", launcher, distinct);

@@ -1,5 +1,6 @@
 //! Tests on the real kernel, adapter and libraries in the lab's guest.
 
+mod current_releases;
 mod planned;
 mod rescue;
 mod router;

@@ -11,6 +11,7 @@ mod plan;
 mod reports;
 mod router;
 mod shim;
+mod stacks;
 mod users_settings;
 
 const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";

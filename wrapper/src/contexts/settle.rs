@@ -31,8 +31,8 @@ pub fn share(
     let units: Vec<_> = adapters.iter().filter_map(Unit::of).collect();
     let libraries = match options.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => vec![library],
-        Some(_) => return None,
-        None => usage::libraries(context, units.first()?.chip),
+        Some(family) if !["intelmpi", "libfabric"].contains(&family.name()) => return None,
+        _ => usage::libraries(context, units.first()?.chip),
     };
     let library = *libraries.first().filter(|library| units.iter().any(|unit| unit.chip == library.chip()))?;
     // A spawned job's ranks are numbered on from its parent's, so no count of ours would be right.

@@ -4,7 +4,7 @@ use super::library::Library;
 use crate::detect::Mpi;
 use crate::launcher::Launcher;
 use crate::settings::admits;
-use crate::stack::{Context, set};
+use crate::stack::{Context, intel_mpi, libfabric, set};
 use qpguard_node::psm::Chip;
 
 const BTL: &str = "OMPI_MCA_btl";
@@ -12,7 +12,7 @@ const BTL: &str = "OMPI_MCA_btl";
 /// The libraries that the program may use on this chip, the likeliest first.
 pub fn libraries(context: &Context, chip: Chip) -> Vec<Library> {
     let may_use = |library: &Library| {
-        let provider = admits(context.settings.get("FI_PROVIDER"), &[library.name()]);
+        let provider = admits(libfabric::providers(context), &[library.name()]);
         let is_built_in = match context.program.mpi {
             Mpi::OpenMpi => {
                 let over_libfabric = context.open_mpi_may_use("mtl", "ofi") && provider;
@@ -21,13 +21,13 @@ pub fn libraries(context: &Context, chip: Chip) -> Vec<Library> {
             }
             Mpi::Unknown if context.program.links_psm() => context.program.parts.contains(library.name()),
             Mpi::Unknown => *library != Library::Opx || provider,
-            _ => context.program.parts.contains(library.name()) || (context.program.parts.contains("ofi") && provider),
+            _ => context.program.parts.contains(library.name()) || (context.netmod_is("ofi") && provider),
         };
         let (devices, adapter) = library.variables().devices;
         library.chip() == chip && is_built_in && context.settings.get(devices).is_none_or(|list| list.contains(adapter))
     };
     let mut found: Vec<_> = Library::ALL.into_iter().filter(may_use).collect();
-    found.sort_by_key(|library| !admits(context.settings.get("FI_PROVIDER"), &[library.name()]));
+    found.sort_by_key(|library| !admits(libfabric::providers(context), &[library.name()]));
     found
 }
 
@@ -49,8 +49,12 @@ pub fn through_libfabric(context: &Context) -> bool {
     match context.program.mpi {
         Mpi::OpenMpi => !context.open_mpi_may_use("mtl", "psm2"),
         Mpi::Unknown if context.program.links_psm() => false,
-        Mpi::Unknown => context.launcher == Some(Launcher::Hydra) || context.settings.get("FI_PROVIDER").is_some(),
-        _ => context.program.parts.contains("ofi"),
+        Mpi::Unknown => {
+            context.launcher == Some(Launcher::Hydra)
+                || intel_mpi::is_used(context)
+                || libfabric::providers(context).is_some()
+        }
+        _ => context.netmod_is("ofi"),
     }
 }
 

@@ -12,7 +12,14 @@ fn lines(content: &str) -> impl Iterator<Item = &str> {
 
 /// `NAME=value` lines. Sections are ignored: a setting that may apply is treated as the user's.
 pub fn variables(content: &str) -> Vec<(String, String)> {
-    let without_comment = |value: &str| value.split([';', '#']).next().unwrap_or_default().trim().to_owned();
+    // A semicolon starts a comment only after a space: libfabric has it in the names of providers.
+    let without_comment = |value: &str| {
+        [" ;", "\t;", "#"]
+            .iter()
+            .fold(value, |value, mark| value.split(mark).next().unwrap_or_default())
+            .trim()
+            .to_owned()
+    };
     lines(content).filter_map(assignment).map(|(name, value)| (name.to_owned(), without_comment(value))).collect()
 }
 

@@ -21,7 +21,11 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub enum Mpi {
     OpenMpi,
+    /// Also MVAPICH 3 and 4.
     Mpich,
+    Intel,
+    Mvapich1,
+    Mvapich2,
     /// A script, Python, a static executable, or no MPI program at all.
     #[default]
     Unknown,
@@ -54,7 +58,7 @@ impl Program {
 }
 
 /// The variables that steer the search, and so are part of the cache's key.
-const STEERING: [&str; 12] = [
+const STEERING: [&str; 15] = [
     "PATH",
     "HOME",
     "LD_LIBRARY_PATH",
@@ -67,6 +71,9 @@ const STEERING: [&str; 12] = [
     "OMPI_MCA_mca_base_envar_file_prefix",
     "OMPI_MCA_mca_base_component_path",
     "UCX_CONFIG_DIR",
+    "MV2_USER_CONFIG",
+    "MV2_IGNORE_USER_CONFIG",
+    "MV2_IGNORE_SYSTEM_CONFIG",
 ];
 
 /// Once for each node, until a file that the answer rests on changes. `None` finds only the configuration files.
@@ -135,12 +142,13 @@ impl Survey<'_> {
             self.program.mpi = Mpi::OpenMpi;
             ucx = ucx.or(open_mpi::examine(self, &libraries));
             open_mpi::read_settings(self, &libraries);
-        } else if !mpich::examine(self, &libraries) {
+        } else if !mpich::examine(self, &libraries, path) {
             // A script most likely uses the installation whose tools are on the PATH.
             let open_mpi = self.libraries_of_tool("ompi_info");
             open_mpi::read_settings(self, &open_mpi);
             ucx = ucx.or_else(|| self.libraries_of_tool("ucx_info").named("libucs.").map(Path::to_owned));
         }
+        mpich::read_settings(self, &libraries);
         ucx::examine(self, ucx.as_deref());
     }
 

@@ -1,6 +1,8 @@
 //! Reads the job from the launcher's variables. Families are never mixed, and nonsense counts as absent.
 
+mod flux;
 pub mod hydra;
+mod mvapich;
 mod open_mpi;
 pub mod srun;
 
@@ -31,6 +33,9 @@ impl Job {
             Launcher::OpenMpi => open_mpi::read(env),
             Launcher::Hydra => hydra::read(env),
             Launcher::Srun => srun::read(env),
+            Launcher::Mvapich1 => mvapich::read_1(env),
+            Launcher::Mvapich2 => mvapich::read_2(env),
+            Launcher::Flux => flux::read(env),
         }?;
         let local_ranks = job.local_ranks.filter(|local| *local <= job.ranks);
         Some(Self { rank: launcher.rank(env), local_rank: launcher.local_rank(env), local_ranks, ..job })

@@ -1,7 +1,12 @@
 //! The MPI stacks: what each would cost as it is set up, and what else it could do. Everything here is pure.
 
+pub mod intel_mpi;
+pub mod libfabric;
+mod mvapich1;
+mod mvapich2;
 mod mxm;
 pub mod openib;
+mod psm3;
 mod ucx;
 
 use crate::contexts::library::Library;
@@ -40,7 +45,16 @@ fn by_port(name: &str, adapter: &str, port: u32) -> Option<(String, String)> {
     Some(set(name, format!("{adapter}:{port}")))
 }
 
-pub const ALL: [&Stack; 3] = [&ucx::STACK, &mxm::STACK, &openib::STACK];
+pub const ALL: [&Stack; 8] = [
+    &ucx::STACK,
+    &mxm::STACK,
+    &openib::STACK,
+    &libfabric::STACK,
+    &mvapich1::STACK,
+    &mvapich2::STACK,
+    &intel_mpi::STACK,
+    &psm3::STACK,
+];
 
 /// All that a stack may go by. Every rank of a job has the same one.
 #[derive(Clone, Copy)]
@@ -51,11 +65,38 @@ pub struct Context<'a> {
     pub named: Option<Named>,
     pub settings: Settings<'a>,
     pub fabric: &'a Fabric,
+    /// Whether some node has more ranks than CPUs.
+    pub is_oversubscribed: bool,
 }
 
 impl Context<'_> {
     fn version_of(&self, mpi: Mpi) -> Option<Version> {
         self.named.and_then(|named| named.version).or(self.program.version.filter(|_| self.program.mpi == mpi))
+    }
+
+    /// For a script: whether its launcher can start Open MPI.
+    fn may_be_open_mpi(&self) -> bool {
+        matches!(self.launcher, None | Some(Launcher::OpenMpi | Launcher::Srun | Launcher::Flux))
+    }
+
+    /// Likewise for MPICH and its ch4 relatives. MVAPICH 3.0 kept its own launcher.
+    fn may_be_mpich(&self) -> bool {
+        !matches!(self.launcher, Some(Launcher::OpenMpi | Launcher::Mvapich1))
+            && !self.settings.env.has("MV2_COMM_WORLD_SIZE")
+    }
+
+    /// Whether an MPICH that may hold several network modules will use this one.
+    pub fn netmod_is(&self, netmod: &str) -> bool {
+        let chosen = ["MVP_CH4_NETMOD", "MPIR_CVAR_CH4_NETMOD"].into_iter().find_map(|name| self.settings.get(name));
+        chosen.map_or(self.program.parts.contains(&format!("default_{netmod}")), |chosen| {
+            chosen.eq_ignore_ascii_case(netmod)
+        })
+    }
+
+    /// MVAPICH pins each rank to a core, and cannot once they outnumber them. `names` are the switch's spellings.
+    fn without_affinity(&self, names: &[&str]) -> Vec<(String, String)> {
+        let is_ours_to_set = self.is_oversubscribed && names.iter().all(|name| self.settings.get(name).is_none());
+        names.iter().take(is_ours_to_set.into()).map(|name| set(name, 0)).collect()
     }
 
     /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
@@ -67,9 +108,7 @@ impl Context<'_> {
                     && admits(self.settings.get(&list), &[component])
             }
             // The files that we found may belong to another installation than a script's, so they rule nothing out.
-            Mpi::Unknown => {
-                self.launcher != Some(Launcher::Hydra) && admits(self.settings.env.get(&list), &[component])
-            }
+            Mpi::Unknown => self.may_be_open_mpi() && admits(self.settings.env.get(&list), &[component]),
             _ => false,
         }
     }
@@ -119,11 +158,19 @@ pub struct Offer {
     pub absent: Vec<(Transport, &'static str)>,
     /// A setting of the user's that any alternative would undo.
     pub pinned_by: Option<String>,
+    /// What an oversubscribed job needs in order to start, on any transport.
+    pub unpinning: Vec<(String, String)>,
     /// Faults in the user's settings.
     pub problems: Vec<String>,
 }
 
 impl Offer {
+    /// For a stack with two ways of running, and one setting that chooses.
+    fn either(is_first: bool, first: Mode, second: Mode, pinned_by: Option<String>) -> Self {
+        let (current, other) = if is_first { (first, second) } else { (second, first) };
+        Self { current: Mode { env: Vec::new(), ..current }, alternatives: vec![other], pinned_by, ..Self::default() }
+    }
+
     pub fn transports(&self) -> BTreeSet<Transport> {
         self.alternatives
             .iter()

@@ -41,11 +41,5 @@ fn offer(context: &Context) -> Offer {
         ..Mode::default()
     };
     let uses_rc = context.settings.get(TLS).is_some_and(|list| admits(Some(list), &["rc"]));
-    let (current, other) = if uses_rc { (rc, ud) } else { (ud, rc) };
-    Offer {
-        current: Mode { env: Vec::new(), ..current },
-        alternatives: vec![other],
-        pinned_by: context.settings.describe(TLS),
-        ..Offer::default()
-    }
+    Offer::either(uses_rc, rc, ud, context.settings.describe(TLS))
 }

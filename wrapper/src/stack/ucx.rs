@@ -45,7 +45,7 @@ const ERRORS: &[Rule] = &[
 ];
 const UNEXPLAINED: Meaning = &[(Cause::Unknown, Possible), (Cause::Memlock, Possible), (Cause::NodeMemory, Possible)];
 
-const TLS: &str = "UCX_TLS";
+pub const TLS: &str = "UCX_TLS";
 const NUM_EPS: &str = "UCX_NUM_EPS";
 const THRESHOLDS: [&str; 4] =
     ["UCX_RC_MLX5_MAX_NUM_EPS", "UCX_RC_VERBS_MAX_NUM_EPS", "UCX_RC_MAX_NUM_EPS", "UCX_IB_MAX_NUM_EPS"];
@@ -74,15 +74,22 @@ fn may_be_used(context: &Context) -> bool {
     let allowed = Allowed::by(context.settings.get(TLS));
     let is_built_in = match context.program.mpi {
         Mpi::OpenMpi => context.open_mpi_may_use("pml", "ucx"),
+        Mpi::Mpich => context.netmod_is("ucx"),
         Mpi::Unknown if context.launcher == Some(Launcher::OpenMpi) => context.open_mpi_may_use("pml", "ucx"),
-        _ => context.program.may_have("ucx"),
+        Mpi::Unknown => context.may_be_mpich() && !context.settings.env.has("I_MPI_HYDRA_UUID"),
+        Mpi::Intel | Mpi::Mvapich1 | Mpi::Mvapich2 => false,
     };
     is_built_in && (allowed.rc || allowed.dc || allowed.ud)
 }
 
 fn offer(context: &Context) -> Offer {
+    offer_under(context, context.settings.get(TLS))
+}
+
+/// `list` is the list of transports in force.
+pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
     let settings = context.settings;
-    let allowed = Allowed::by(settings.get(TLS));
+    let allowed = Allowed::by(list);
     let their_threshold = THRESHOLDS.into_iter().find(|name| settings.get(name).is_some());
     let threshold = their_threshold.map_or(DEFAULT_THRESHOLD, |name| settings.number(name).unwrap_or(u64::MAX));
     // Open MPI tells UCX the job's size only from 3.0.
@@ -114,7 +121,7 @@ fn offer(context: &Context) -> Offer {
         alternatives,
         absent: Vec::from_iter((!has_dc).then_some((Transport::Dc, "it needs a Connect-IB or later Mellanox adapter"))),
         pinned_by: rc_only.then_some(TLS).or(their_threshold).and_then(|name| settings.describe(name)),
-        problems: Vec::new(),
+        ..Offer::default()
     }
 }
 
@@ -155,7 +162,8 @@ fn connected(context: &Context) -> Model {
     const SEND_QUEUE: u64 = 16 << 10;
     // Measured: UCX 1.13 connects a rank to every rank and itself. 1.20 leaves out the rank itself, and
     // under Open MPI 5 the other ranks on its node.
-    let is_recent = context.program.mpi != Mpi::Unknown && context.program.parts.contains("ucx_1.18");
+    let is_recent =
+        matches!(context.program.mpi, Mpi::OpenMpi | Mpi::Mpich) && context.program.parts.contains("ucx_1.18");
     let is_open_mpi_5 = context.program.mpi == Mpi::OpenMpi && context.program.version >= Some(Version(5, 0, 0));
     let number = |name, default: u64| context.settings.number(name).unwrap_or(default).clamp(1, 64);
     let rails = context.fabric.rails;

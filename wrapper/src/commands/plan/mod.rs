@@ -4,6 +4,7 @@ mod contexts;
 mod transports;
 
 use crate::cli::{PlanArguments, USAGE};
+use crate::contexts::library::Library;
 use crate::detect::{self, Program};
 use crate::fabric::Fabric;
 use crate::layout::Layout;
@@ -108,9 +109,14 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
         env: &env,
         fabric: &fabric,
         options: &options,
+        cpus: options.cores,
+        local_ranks: None,
     };
     let library = match options.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => Some(library),
+        Some(family) if arguments.contexts.is_some() && ["intelmpi", "libfabric"].contains(&family.name()) => {
+            Some(Library::Psm2)
+        }
         None if is_for_here || arguments.contexts.is_some() => {
             contexts::likely_library(&request.context(), &units, arguments.contexts.is_some())
         }

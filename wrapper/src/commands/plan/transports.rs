@@ -34,7 +34,7 @@ pub fn answer(plan: &Plan, request: Request, arguments: &PlanArguments) -> Answe
 
     let fits = plan.stacks.iter().all(|stack| stack.after().fits(limits));
     let doubt = doubt(plan, request);
-    let (verdict, conclusion) = match (&doubt, fits, plan.env().is_empty()) {
+    let (verdict, conclusion) = match (&doubt, fits, plan.stacks.iter().all(|stack| stack.change.is_none())) {
         (Some(doubt), _, _) if fits || is_guess(request) => (Verdict::Unknown, format!("Unknown: {doubt}")),
         (_, false, _) => (Verdict::DoesNotFit, "It does not fit.".into()),
         (_, true, true) => (Verdict::Fits, "It fits as it is.".into()),
@@ -126,6 +126,15 @@ fn describe(stack: &StackPlan, limits: Amounts, shape: Shape) -> String {
             way.mode.env.iter().map(|(name, value)| format!("  {:<12}{name}={}\n", "sets", crate::quote::sh(value))),
         );
     }
+    if stack.before.demand.qps > limits.qps - limits.qps / 20 {
+        text += &format!("  {:<12}this is not memlock: raising `ulimit -l` adds no queue pair\n", "note");
+    }
+    text.extend(
+        stack
+            .unpinning
+            .iter()
+            .map(|(name, value)| format!("  {:<12}{name}={value}, since ranks outnumber cores\n", "sets")),
+    );
     let remarks = match &stack.restraint {
         Some(Restraint::Partial(why)) => Some(format!("nothing changes unasked, because {why}")),
         Some(Restraint::UsersSetting(setting)) => Some(format!("your {setting} is kept; --transport would outrank it")),

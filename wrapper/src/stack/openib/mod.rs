@@ -161,5 +161,6 @@ fn offer(context: &Context) -> Offer {
         absent,
         pinned_by,
         problems,
+        ..Offer::default()
     }
 }
