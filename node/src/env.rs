@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+/// What a hook that has no stderr leaves for the shim to say, with a tab for each line end.
+pub const NOTICE: &str = "QPGUARD_NOTICE";
+/// Set by the schedulers' hooks: an epilog will want this job's peaks and failures.
+pub const RECORD: &str = "QPGUARD_RECORD";
 /// Lists the variables that qpguard added to this environment, each as its `receipt`.
 pub const SET_BY_US: &str = "QPGUARD_SET";
 

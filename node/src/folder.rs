@@ -1,7 +1,7 @@
 //! A user's private, node-local folder for ledgers, caches and notes. All of it is disposable.
 
 use crate::causes::Cause;
-use crate::identity;
+use crate::identity::{self, Identity};
 use crate::process::Process;
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Seek, Write};
@@ -12,6 +12,7 @@ use std::time::Duration;
 pub const SHARED_MEMORY: &str = "/dev/shm";
 pub const PREFIX: &str = "qpguard-";
 const NOTE: &str = ".v1.note";
+const RECORD: &str = ".v1.record";
 const JOB_FILE: &str = "file";
 /// A note outlives its daemon this long, in case we cannot see that daemon from our pid namespace.
 const GRACE: Duration = Duration::from_secs(60);
@@ -71,7 +72,7 @@ impl Folder {
             return Note::Theirs(theirs);
         }
         // Before the write: its winner may be killed as soon as another rank sees the note.
-        self.sweep_notes();
+        self.sweep_notes(None);
         let (pid, started) = identity::daemon().map_or((0, 0), |daemon| (daemon.pid, daemon.started));
         match std::os::unix::fs::symlink(format!("{pid} {started} {content}"), self.note_path(job, topic)) {
             Ok(()) => Note::Ours,
@@ -90,23 +91,58 @@ impl Folder {
 
     /// 0 for the first caller in a job's queue, 1 for the next, and so on.
     pub fn ticket(&self, job: &str, queue: &str) -> Option<u64> {
-        append_byte(&self.note_path(job, queue))?.stream_position().ok()?.checked_sub(1)
+        append(&self.note_path(job, queue), ".")?.stream_position().ok()?.checked_sub(1)
     }
 
-    /// A counter is a file with a byte for each failure, since an append needs no lock.
-    pub fn count_failure(&self, cause: Cause) {
-        append_byte(&self.path(&failures_name(cause)));
+    /// Counts a failure whose message was printed. A counter is a file with a byte for each, since an append
+    /// needs no lock.
+    pub fn count_failure(&self, identity: &Identity, cause: Cause, message: &str) {
+        append(&self.path(&failures_name(cause)), ".");
+        if let Some(batch_job) = identity.batch_job.filter(|_| identity.is_recorded) {
+            self.record(batch_job, message.lines().next().unwrap_or_default().trim_start_matches("qpguard: "));
+        }
     }
 
-    /// Removes the notes of jobs whose daemon has ended.
-    pub fn sweep_notes(&self) {
+    /// Keeps a line for a batch job's epilog.
+    pub fn record(&self, batch_job: u64, line: &str) {
+        /// In case no epilog ever comes.
+        const MOST_RECORDS: usize = 256;
+        append(&self.path(&format!("{batch_job}{RECORD}")), &format!("{line}\n"));
+        self.keep_newest(RECORD, MOST_RECORDS);
+    }
+
+    /// Returns a batch job's record, and removes it and the notes of the job's ended launches.
+    pub fn close_batch_job(&self, batch_job: u64) -> String {
+        let path = self.path(&format!("{batch_job}{RECORD}"));
+        let record = crate::text::read(&path).unwrap_or_default();
+        let _ = fs::remove_file(path);
+        self.sweep_notes(Some(&format!("{batch_job}-")));
+        record
+    }
+
+    pub fn keep_newest(&self, suffix: &str, most: usize) {
+        let mut files = self.files_ending(suffix);
+        while files.len() > most {
+            let oldest = files
+                .iter()
+                .enumerate()
+                .min_by_key(|(_, path)| fs::metadata(path).map_or(0, |found| found.atime().max(found.mtime())));
+            let _ = fs::remove_file(files.swap_remove(oldest.map_or(0, |(index, _)| index)));
+        }
+    }
+
+    /// Removes the notes of jobs whose daemon has ended: after a grace, or at once if their name has this prefix.
+    fn sweep_notes(&self, ended: Option<&str>) {
         for path in self.files_ending(NOTE) {
             let age = fs::symlink_metadata(&path)
                 .and_then(|found| found.modified())
                 .ok()
                 .and_then(|time| time.elapsed().ok());
             let lives = |(pid, started, _)| Process::read(pid).is_some_and(|daemon| daemon.started == started);
-            if age.is_some_and(|age| age > GRACE) && !read_note(&path).is_some_and(lives) {
+            let is_ours = ended
+                .zip(path.file_name())
+                .is_some_and(|(prefix, name)| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
+            if (is_ours || age.is_some_and(|age| age > GRACE)) && !read_note(&path).is_some_and(lives) {
                 let _ = fs::remove_file(path.with_extension(JOB_FILE));
                 let _ = fs::remove_file(path);
             }
@@ -114,14 +150,14 @@ impl Folder {
     }
 }
 
-fn append_byte(path: &Path) -> Option<fs::File> {
+fn append(path: &Path, text: &str) -> Option<fs::File> {
     let mut file = fs::File::options()
         .append(true)
         .create(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW)
         .open(path)
         .ok()?;
-    crate::sys::shielded(&[libc::SIGXFSZ, libc::SIGPIPE], || file.write_all(b".")).ok()?;
+    crate::sys::shielded(&[libc::SIGXFSZ, libc::SIGPIPE], || file.write_all(text.as_bytes())).ok()?;
     Some(file)
 }
 
@@ -167,7 +203,7 @@ mod tests {
         for job in ["live", "ended"] {
             rustix::fs::utimensat(CWD, folder.note_path(job, "topic"), &times, AtFlags::SYMLINK_NOFOLLOW).unwrap();
         }
-        folder.sweep_notes();
+        folder.sweep_notes(None);
         assert_eq!(["live", "ended", "just-ended"].map(|job| folder.note(job, "topic").is_some()), [true, false, true]);
     }
 }

@@ -84,13 +84,15 @@ pub fn daemon() -> Option<Process> {
     process::ancestors().find(is_daemon).or_else(|| process::ancestors().next())
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Identity {
     /// The same in all of a job's ranks on a node, and fit for a file name.
     pub job: String,
     pub rank: Option<u32>,
     /// The scheduler's job number.
     pub batch_job: Option<u64>,
+    /// Whether to keep a record of the batch job for its epilog.
+    pub is_recorded: bool,
     /// Without a launcher the "job" is the process group, whose name the next command may share.
     pub launched: bool,
 }
@@ -109,11 +111,14 @@ impl Identity {
             }
             None => None,
         };
+        let batch_job = env.number("SLURM_JOB_ID").or_else(|| env.number("JOB_ID"));
+        let prefix = batch_job.map(|number| format!("{number}-")).unwrap_or_default();
         Self {
+            is_recorded: env.has(crate::env::RECORD),
             launched: job.is_some(),
-            job: job.unwrap_or_else(|| format!("group-{}", crate::sys::process_group())),
+            job: prefix + &job.unwrap_or_else(|| format!("group-{}", crate::sys::process_group())),
             rank: launcher.and_then(|launcher| launcher.rank(env)),
-            batch_job: env.number("SLURM_JOB_ID").or_else(|| env.number("JOB_ID")),
+            batch_job,
         }
     }
 }

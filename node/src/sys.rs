@@ -59,6 +59,9 @@ impl Drop for Shield<'_> {
 
 /// Writes `message` to stderr in one call, unless that could stall, kill or corrupt the program.
 pub fn say(message: &str) {
+    if message.is_empty() {
+        return;
+    }
     let stderr = std::io::stderr();
     let stderr = stderr.as_fd();
     // An inherited stderr is never close-on-exec: this would be a file that took a closed one's number.

@@ -93,7 +93,7 @@ pub fn say_once(rank: &Rank, cause: Cause, message: &str) {
     let is_aftermath = cause == Cause::Unknown && (said != 0 || Cause::ALL.iter().any(was_said));
     if said & bit == 0 && !is_aftermath && is_first(rank, cause.id()) {
         sys::say(message);
-        folder.inspect(|folder| folder.count_failure(cause));
+        folder.inspect(|folder| folder.count_failure(&rank.identity, cause, message));
     }
 }
 

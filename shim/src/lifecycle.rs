@@ -3,6 +3,8 @@
 use crate::pool::Pool;
 use crate::rank::Rank;
 use crate::real::quietly;
+use qpguard_node::env::NOTICE;
+use qpguard_node::{sys, text};
 use std::ffi::c_char;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -40,7 +42,14 @@ fn start() -> Option<&'static Rank> {
 
 #[ctor::ctor(unsafe)]
 fn on_load() {
-    quietly(register_handlers);
+    quietly(|| {
+        register_handlers();
+        if let Ok(notice) = std::env::var(NOTICE) {
+            sys::say(&notice.split('\t').map(text::printable).collect::<Vec<_>>().join("\n"));
+            // SAFETY: a preload's constructor runs before the program has threads.
+            unsafe { std::env::remove_var(NOTICE) };
+        }
+    });
 }
 
 fn register_handlers() {

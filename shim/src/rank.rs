@@ -166,7 +166,7 @@ impl Rank {
     /// Returns the job's final report if we were its last process on this node.
     pub fn leave_ledger(&self) -> Option<Report> {
         self.left.store(true, Relaxed);
-        self.account.as_ref()?.close()
+        self.account.as_ref()?.close(self.folder.as_ref()?)
     }
 
     pub fn finish(&self) {
@@ -175,9 +175,7 @@ impl Rank {
             return;
         }
         diagnose::at_exit(self);
-        if let Some(report) =
-            self.leave_ledger().filter(|report| self.options.summary && report.qps.peak.max(report.registered.peak) > 0)
-        {
+        if let Some(report) = self.leave_ledger().filter(|_| self.options.summary) {
             qpguard_node::sys::say(&format!(
                 "qpguard: on node {}, this job held {}\n",
                 identity::host_name(),

@@ -26,6 +26,27 @@ site_file() {
   put /etc/qpguard.toml "$1"
 }
 
+# install_qpguard: a copy under $PREFIX, laid out as the packages are.
+install_qpguard() {
+  PREFIX=$HOME/opt
+  install -D -t "$PREFIX/bin" "$TARGET/qpguard"
+  install -D -t "$PREFIX/lib" "$TARGET/libqpguard.so"
+  mkdir -p "$PREFIX/share/qpguard"
+  cp -r "$ROOT"/scripts/{slurm,gridengine,fork-agent} "$PREFIX/share/qpguard"
+  HOOKS=$PREFIX/share/qpguard
+}
+
+# listen_to_syslog: appends the system log to ./syslog. It needs the private /dev of psm_node.
+listen_to_syslog() {
+  /usr/bin/python3 -uc 'import socket
+listener = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+listener.bind("/dev/log")
+while True: print(listener.recv(9999).decode())' >syslog &
+  disown
+  until [[ -S /dev/log ]]; do sleep 0.05; done
+  chmod 666 /dev/log
+}
+
 # Each launcher takes a host list such as a:3,b:2, then the command.
 openmpi() {
   mpirun.openmpi --mca plm_rsh_agent "$ROOT/tests/lab/local-ssh" --mca plm_rsh_no_tree_spawn 1 \

@@ -32,6 +32,9 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from)
 });
 
+/// The folder of freshly built packages.
+pub static PACKAGES: LazyLock<String> = LazyLock::new(|| tool("package", &[]));
+
 /// Runs one of the project's scripts that prepares something and prints its folder.
 pub fn tool(script: &str, arguments: &[&str]) -> String {
     let done =

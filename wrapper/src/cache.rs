@@ -10,11 +10,12 @@ use qpguard_node::{sys, text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 const SUFFIX: &str = ".cache";
+const PUBLISHED: &str = "/run/qpguard";
 const MOST_ENTRIES: usize = 256;
 /// Part of each key, so that two builds on one node never read each other's entries.
 const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), " ", env!("BUILD_FINGERPRINT"));
@@ -55,13 +56,33 @@ pub fn get<T: Serialize + DeserializeOwned>(topic: &str, key: &str, compute: imp
     }
 }
 
+fn name(topic: &str, key: &str) -> String {
+    format!("{topic}-{:016x}{SUFFIX}", text::fingerprint(format!("{BUILD} {key}").as_bytes()))
+}
+
+/// An entry that root has published for all users.
+pub fn published<T: DeserializeOwned>(topic: &str, key: &str) -> Option<T> {
+    load(&Path::new(PUBLISHED).join(name(topic, key)))
+}
+
+/// Copies our entry to where all users find it. Only root can.
+pub fn publish(topic: &str, key: &str) -> Option<()> {
+    let (folder, name) = (Path::new(PUBLISHED), name(topic, key));
+    let draft = folder.join(format!("draft-{}", std::process::id()));
+    fs::create_dir_all(folder).and_then(|()| fs::set_permissions(folder, fs::Permissions::from_mode(0o755))).ok()?;
+    fs::write(&draft, text::read(FOLDER.as_ref()?.path(&name))?).ok()?;
+    fs::set_permissions(&draft, fs::Permissions::from_mode(0o644))
+        .and_then(|()| fs::rename(&draft, folder.join(name)))
+        .ok()
+}
+
 fn get_in<T: Serialize + DeserializeOwned>(
     folder: &Folder,
     topic: &str,
     key: &str,
     compute: impl FnOnce() -> Computed<T>,
 ) -> T {
-    let path = folder.path(&format!("{topic}-{:016x}{SUFFIX}", text::fingerprint(format!("{BUILD} {key}").as_bytes())));
+    let path = folder.path(&name(topic, key));
     if let Some(value) = load(&path) {
         return value;
     }
@@ -84,7 +105,7 @@ fn get_in<T: Serialize + DeserializeOwned>(
             let content = format!("{:x} {json}", text::fingerprint(json.as_bytes()));
             let _ = file.set_len(0).and_then(|()| file.write_all_at(content.as_bytes(), 0));
         }
-        evict_oldest(folder);
+        folder.keep_newest(SUFFIX, MOST_ENTRIES);
         entry.value
     })
 }
@@ -97,14 +118,6 @@ fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let is_fresh = entry.expires.is_none_or(|expires| SystemTime::now() < expires)
         && entry.sources.iter().all(|source| Source::watch(&source.0).1 == source.1);
     (is_whole && is_fresh).then_some(entry.value)
-}
-
-fn evict_oldest(folder: &Folder) {
-    let mut entries = folder.files_ending(SUFFIX);
-    if let Some(excess) = entries.len().checked_sub(MOST_ENTRIES) {
-        entries.sort_by_cached_key(|path| fs::metadata(path).and_then(|found| found.accessed()).ok());
-        entries.iter().take(excess).for_each(|path| _ = fs::remove_file(path));
-    }
 }
 
 #[cfg(test)]

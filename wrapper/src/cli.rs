@@ -2,7 +2,7 @@
 
 use crate::options::{MOST_CORES, MOST_RANKS, Options};
 use crate::typed::count;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -32,6 +32,11 @@ pub enum Command {
     Explain(ExplainArguments),
     /// Show who holds what on this node, against each limit
     Status(StatusArguments),
+    /// Print what the wrapper would set, for a scheduler's hook or for preloading by hand
+    Exports(ExportsArguments),
+    /// Do the work of a scheduler's prolog or epilog
+    #[command(hide = true, subcommand)]
+    Hook(Hook),
     /// Print what libibverbs says of each adapter
     #[command(hide = true)]
     QueryAdapters,
@@ -109,6 +114,36 @@ pub struct StatusArguments {
     /// Print Prometheus metrics
     #[arg(long, conflicts_with = "json")]
     pub prometheus: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Sh,
+    Csh,
+    Slurm,
+}
+
+#[derive(Args)]
+pub struct ExportsArguments {
+    /// Who will read it
+    #[arg(long, default_value = "sh")]
+    pub format: Format,
+    #[command(flatten)]
+    pub options: Options,
+    /// The program, if it is known; it is not run
+    #[arg(trailing_var_arg = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Subcommand)]
+pub enum Hook {
+    Prolog,
+    Epilog {
+        #[arg(long)]
+        job: u64,
+        #[arg(long)]
+        user: u32,
+    },
 }
 
 /// On a usage error, or after printing help, returns the exit status.

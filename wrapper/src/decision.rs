@@ -29,11 +29,14 @@ pub struct Decision {
 }
 
 /// The job must not start: its command line is wrong, or it may not fit and --strict is on.
-pub struct Stop(String);
+pub struct Stop {
+    pub message: String,
+    pub is_strict: bool,
+}
 
 impl From<String> for Stop {
     fn from(reason: String) -> Self {
-        Self(format!("qpguard: {}\n", text::printable(&reason)))
+        Self { message: crate::spoken(&reason), is_strict: false }
     }
 }
 
@@ -42,14 +45,14 @@ impl Stop {
     pub fn tell(&self, env: &Env) {
         let identity = Identity::of(env);
         let is_alone = Job::of(env).is_none_or(|job| job.local_ranks == Some(1));
-        let topic = format!("stop-{:x}", text::fingerprint(self.0.as_bytes()));
+        let topic = format!("stop-{:x}", text::fingerprint(self.message.as_bytes()));
         if is_alone
             || !matches!(
                 FOLDER.as_ref().map(|folder| folder.write_note(&identity.job, &topic, "")),
                 Some(Note::Theirs(_))
             )
         {
-            sys::say(&self.0);
+            sys::say(&self.message);
         }
     }
 }
@@ -107,7 +110,7 @@ impl Decision {
         if let Some(lacking) = plan.lacking.clone().filter(|_| options.explicit.transport) {
             return Err(lacking.into());
         } else if is_strict && plan.is_unfit(is_guess) {
-            return Err(format!("--strict stops this job: {}", notices().join("; ")).into());
+            return Err(Stop { is_strict, ..format!("--strict stops this job: {}", notices().join("; ")).into() });
         }
 
         let mut decision = Self { settings: plan.env(), hydra, ..Self::default() };
@@ -134,7 +137,7 @@ impl Decision {
         }
         contexts::share(job, &request.context(), options, &listed, &mut decision);
         match decision.failure.take_if(|_| is_strict) {
-            Some(message) => Err(Stop(message)),
+            Some(message) => Err(Stop { message, is_strict }),
             None => Ok(decision),
         }
     }

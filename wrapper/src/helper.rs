@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 /// Long, because a node that gives up may then disagree with the others.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_OUTPUT: usize = 4 << 20;
 
 /// None if the child cannot start or does not finish. Its exit status is not used: with SIGCHLD ignored, as
 /// we may have inherited it, there is none.
@@ -16,7 +17,10 @@ pub fn output(command: &mut Command) -> Option<String> {
     let (mut output, mut block) = (Vec::new(), [0; 4096]);
     loop {
         let left = deadline.checked_duration_since(Instant::now()).and_then(|left| Timespec::try_from(left).ok());
-        if left.is_none() || poll(&mut [PollFd::new(&pipe, PollFlags::IN)], left.as_ref()) == Ok(0) {
+        if left.is_none()
+            || output.len() > LONGEST_OUTPUT
+            || poll(&mut [PollFd::new(&pipe, PollFlags::IN)], left.as_ref()) == Ok(0)
+        {
             // Not waited for: it may be stuck in a driver, where no signal reaches it.
             let _ = child.kill();
             return None;

@@ -3,7 +3,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod cache;
-mod cli;
+pub mod cli;
 mod commands;
 pub mod contexts;
 pub mod cost;
@@ -47,7 +47,11 @@ pub fn main() -> u8 {
     }
 }
 
-/// Writes a notice or a warning.
+/// A notice or a warning, as it is printed.
+fn spoken(text: &str) -> String {
+    format!("qpguard: {}\n", qpguard_node::text::printable(text))
+}
+
 fn tell(text: &str) {
-    qpguard_node::sys::say(&format!("qpguard: {}\n", qpguard_node::text::printable(text)));
+    qpguard_node::sys::say(&spoken(text));
 }

@@ -8,6 +8,8 @@ use qpguard_node::{cgroup, text, verbs};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+const TOPIC: &str = "adapters";
+
 type Answers = BTreeMap<String, Capabilities>;
 
 pub fn describe(listed: &[sysfs::Adapter], sysfs: &Sysfs) -> Vec<Adapter> {
@@ -30,13 +32,28 @@ pub fn describe(listed: &[sysfs::Adapter], sysfs: &Sysfs) -> Vec<Adapter> {
     listed.iter().map(describe).collect()
 }
 
+/// Saves every user's first job the query.
+pub fn publish(listed: &[sysfs::Adapter]) {
+    if !listed.is_empty() {
+        cached_query(listed);
+        cache::publish(TOPIC, &cache_key(listed));
+    }
+}
+
+fn cache_key(listed: &[sysfs::Adapter]) -> String {
+    let folders: Vec<_> = listed.iter().map(|adapter| &adapter.folder).collect();
+    format!("{:?} {folders:?}", text::read("/proc/sys/kernel/random/boot_id"))
+}
+
 /// Once for each boot. The query runs in a child, so that no driver can crash us or leave anything open.
 fn cached_query(listed: &[sysfs::Adapter]) -> Answers {
     /// A failure may be this job's alone, as in a container, so it serves only the ranks starting with us.
     const FAILURE_HOLDS: Duration = Duration::from_secs(10);
-    let boot = text::read("/proc/sys/kernel/random/boot_id");
-    let folders: Vec<_> = listed.iter().map(|adapter| &adapter.folder).collect();
-    cache::get("adapters", &format!("{boot:?} {folders:?}"), || {
+    let key = cache_key(listed);
+    if let Some(answers) = cache::published(TOPIC, &key) {
+        return answers;
+    }
+    cache::get(TOPIC, &key, || {
         log::debug!("querying the adapters");
         let output = helper::output(std::process::Command::new("/proc/self/exe").arg("query-adapters"));
         // Providers may print to stdout first.

@@ -10,7 +10,7 @@ pub const MOST_CORES: u64 = 65_535;
 /// QP numbers have 24 bits, but some software adapters report more.
 pub const MOST_QPS: u64 = i32::MAX as u64;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd, ValueEnum)]
 pub enum Mode {
     #[default]
     Act,
@@ -87,6 +87,9 @@ pub struct Options {
     /// The site file [default: /etc/qpguard.toml]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// A job's own QPGUARD_MODE, which can only hold qpguard back.
+    #[arg(skip)]
+    pub mode_at_most: Option<Mode>,
     #[arg(skip)]
     pub explicit: Explicit,
 }
@@ -117,7 +120,8 @@ impl Options {
     /// These options, with `weaker` filling the gaps.
     pub fn or(self, weaker: Self) -> Self {
         Self {
-            mode: self.mode.or(weaker.mode),
+            mode: self.mode.or(weaker.mode).max(self.mode_at_most),
+            mode_at_most: self.mode_at_most,
             transport: self.transport.or(weaker.transport),
             stack: self.stack.or(weaker.stack),
             max_qps: self.max_qps.or(weaker.max_qps.filter(|_| self.devinfo.is_none())),

@@ -46,9 +46,7 @@ pub fn installed() -> Option<PathBuf> {
     let is_usable = |path: &PathBuf| {
         !path.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte)) && File::open(path).is_ok()
     };
-    [beside.join(NAME), prefix.join("lib/qpguard").join(NAME), prefix.join("lib").join(NAME)]
-        .into_iter()
-        .find(is_usable)
+    [beside.join(NAME), prefix.join("lib").join(NAME), prefix.join("lib64").join(NAME)].into_iter().find(is_usable)
 }
 
 fn unpacked_in(parent: &str) -> Option<PathBuf> {

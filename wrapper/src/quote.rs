@@ -7,3 +7,8 @@ fn is_plain(word: &str) -> bool {
 pub fn sh(word: &str) -> String {
     if is_plain(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
+
+/// csh expands `!` even between single quotes.
+pub fn csh(word: &str) -> String {
+    sh(word).replace('!', r"'\!'")
+}

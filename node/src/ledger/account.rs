@@ -34,17 +34,21 @@ fn is_linked(file: &File) -> bool {
     file.metadata().is_ok_and(|found| found.nlink() > 0)
 }
 
-/// If no process is left in the ledger, removes it and returns what it recorded.
-fn retire(path: &Path) -> Option<Report> {
+/// If no process is left in the ledger, removes it and returns what it recorded, if anything.
+fn retire(folder: &Folder, path: &Path) -> Option<Report> {
     let file = open(path, false).filter(|file| sys::try_lock(file, 0, 0) && is_linked(file))?;
     let report = Report::read(&file, path);
     let _ = fs::remove_file(path);
-    report
+    let report = report.filter(|report| report.qps.peak.max(report.registered.peak) > 0)?;
+    if let Some(batch_job) = report.batch_job.filter(|_| report.is_recorded) {
+        folder.record(batch_job, &format!("held {}", report.summary()));
+    }
+    Some(report)
 }
 
 /// Removes the ledgers of jobs that were killed before they could.
-pub fn sweep(folder: &Folder) -> Vec<Report> {
-    folder.files_ending(SUFFIX).iter().filter_map(|path| retire(path)).collect()
+pub fn sweep(folder: &Folder) {
+    folder.files_ending(SUFFIX).iter().for_each(|path| _ = retire(folder, path));
 }
 
 impl Account {
@@ -72,6 +76,7 @@ impl Account {
             return None;
         }
         book.batch_job.store(identity.batch_job.unwrap_or(0), Relaxed);
+        book.is_recorded.fetch_or(identity.is_recorded.into(), Relaxed);
         let mut turns = (0..SLOTS).map(|_| (book.slots_claimed.fetch_add(1, Relaxed) % SLOTS as u64) as usize);
         let slot = book.slots.get(turns.find(|index| sys::try_lock(&lock, *index, 1))?)?;
         book.settle(slot);
@@ -228,11 +233,11 @@ impl Account {
     }
 
     /// Leaves the ledger. The last process out removes the file and gets the job's final report.
-    pub fn close(&self) -> Option<Report> {
+    pub fn close(&self, folder: &Folder) -> Option<Report> {
         let anchor = self.anchor.try_lock().ok()?.take()?;
         self.book.settle(self.slot);
         anchor.release();
-        retire(&self.path)
+        retire(folder, &self.path)
     }
 }
 
@@ -242,7 +247,7 @@ mod tests {
     use crate::ledger::Level;
 
     fn join(folder: &Folder, job: &str, rank: u32) -> Account {
-        Account::open(folder, &Identity { job: job.into(), rank: Some(rank), batch_job: None, launched: true }).unwrap()
+        Account::open(folder, &Identity { job: job.into(), rank: Some(rank), ..Identity::default() }).unwrap()
     }
 
     fn add(account: &Account, qps: u32) {
@@ -273,8 +278,8 @@ mod tests {
         let (first, second) = (join(&folder, "job", 0), join(&folder, "job", 1));
         add(&first, 3);
         add(&second, 4);
-        assert!(first.close().is_none());
-        assert_eq!(second.close().unwrap().qps, Level { current: 0, peak: 7 });
+        assert!(first.close(&folder).is_none());
+        assert_eq!(second.close(&folder).unwrap().qps, Level { current: 0, peak: 7 });
         assert!(folder.files_ending(SUFFIX).is_empty());
     }
 

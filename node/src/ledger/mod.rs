@@ -128,6 +128,7 @@ pub struct Book {
     magic: AtomicU64,
     /// 0 outside a scheduler.
     batch_job: AtomicU64,
+    is_recorded: AtomicU64,
     /// Slots are handed out in turn, so that an ended rank's peak stays readable.
     slots_claimed: AtomicU64,
     pool_hits: AtomicU64,

@@ -1,6 +1,7 @@
 //! Tests on the real kernel, adapter and libraries in the lab's guest.
 
 mod current_releases;
+mod packages;
 mod planned;
 mod rescue;
 mod router;

@@ -2,6 +2,8 @@
 
 pub mod doctor;
 mod explain;
+mod exports;
+mod hook;
 mod plan;
 mod run;
 mod status;
@@ -16,6 +18,8 @@ pub fn dispatch(command: Command) -> u8 {
         Command::Doctor(arguments) => doctor::doctor(&arguments),
         Command::Explain(arguments) => explain::explain(&arguments),
         Command::Status(arguments) => status::status(&arguments),
+        Command::Exports(arguments) => exports::exports(arguments),
+        Command::Hook(arguments) => hook::hook(&arguments),
         Command::QueryAdapters => print(&format!("\n{}\n", serde_json::json!(crate::node::query())), 0),
     }
 }

@@ -144,9 +144,10 @@ impl Node<'_> {
 
     fn fail(&self, finding: Finding, decision: &mut Decision) {
         if self.is_sure && self.is_first_to_note(finding.cause.id()) {
-            FOLDER.as_ref().inspect(|folder| folder.count_failure(finding.cause));
-            decision.failure =
-                Some(finding.message(&identity::host_name(), &format!("{} of this job", plural(self.ranks, "rank"))));
+            let message =
+                finding.message(&identity::host_name(), &format!("{} of this job", plural(self.ranks, "rank")));
+            FOLDER.as_ref().inspect(|folder| folder.count_failure(&self.identity, finding.cause, &message));
+            decision.failure = Some(message);
         }
     }
 

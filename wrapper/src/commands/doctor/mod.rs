@@ -10,47 +10,68 @@ use checks::{Check, Health};
 use qpguard_node::env::Env;
 use qpguard_node::limits::{Limits, Origin, Rlimit};
 use qpguard_node::sysfs::Sysfs;
-use qpguard_node::{process, text};
+use qpguard_node::{identity, process, text};
 use serde_json::{Value, json};
+use std::path::PathBuf;
 
 pub const USAGE: u8 = 3;
 
-pub fn doctor(arguments: &DoctorArguments) -> u8 {
-    let env = Env::current();
-    let (node, limits) = (Snapshot::take(&env), Limits::read(&env, &Sysfs::of(&env)));
+fn examine(env: &Env, config: Option<PathBuf>) -> Vec<Check> {
+    let (node, limits) = (Snapshot::take(env), Limits::read(env, &Sysfs::of(env)));
     let mut checks = checks::adapters(&node);
     checks.extend(checks::process(&limits));
     checks.extend(daemons(&limits));
-    checks.extend(installation(arguments, &env));
+    checks.extend(installation(config, env));
     if node.adapters.is_empty() {
         checks.iter_mut().for_each(|check| check.health = check.health.min(Health::Warning));
     }
+    checks
+}
 
-    let word = |health| ["ok", "warning", "fault"][health as usize];
+fn word(health: Health) -> &'static str {
+    ["ok", "warning", "fault"][health as usize]
+}
+
+fn fix(check: &Check) -> Option<&str> {
+    (check.health != Health::Fine).then_some(&check.fix)
+}
+
+fn line(check: &Check) -> String {
+    let fix = fix(check).map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
+    text::printable(&format!(
+        "{} {:<7} {:<13} {}{fix}",
+        identity::host_name(),
+        word(check.health),
+        check.id,
+        check.finding
+    )) + "\n"
+}
+
+/// The lines that are not fine. A cluster may well have nodes with no adapter.
+pub fn complaints(env: &Env) -> String {
+    examine(env, None).iter().filter(|check| check.health != Health::Fine && check.id != "adapter").map(line).collect()
+}
+
+pub fn doctor(arguments: &DoctorArguments) -> u8 {
+    let checks = examine(&Env::current(), arguments.config.clone());
     let worst = checks.iter().map(|check| check.health).max().unwrap_or(Health::Fine);
-    let fix = |check: &Check| (check.health != Health::Fine).then(|| check.fix.clone());
     let report = if arguments.json {
         let as_json = |check: &Check| json!({"id": check.id, "status": word(check.health), "finding": check.finding, "fix": fix(check)});
         format!(
             "{}\n",
-            json!({"node": node.host, "status": word(worst), "checks": checks.iter().map(as_json).collect::<Value>()})
+            json!({"node": identity::host_name(), "status": word(worst), "checks": checks.iter().map(as_json).collect::<Value>()})
         )
     } else {
-        let line = |check: &Check| {
-            let fix = fix(check).map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
-            text::printable(&format!("{} {:<7} {:<13} {}{fix}", node.host, word(check.health), check.id, check.finding))
-                + "\n"
-        };
         checks.iter().map(line).collect()
     };
     super::print(&report, worst as u8)
 }
 
-/// A health check does not inherit the scheduler's limits, as jobs will, so those are read from its daemon.
+/// Root's own limit says nothing about a job's, so that is read from the scheduler's daemon.
 fn daemons(limits: &Limits) -> Vec<Check> {
     let check = |daemon: process::Process| {
         let origin = Origin::of_daemon(&daemon.name)
-            .filter(|origin| *origin != limits.origin && ["slurmd", "pbs_mom"].contains(&daemon.name.as_str()))?;
+            .filter(|_| ["slurmd", "pbs_mom"].contains(&daemon.name.as_str()) && limits.may_lock_any)?;
         let table = text::read(format!("/proc/{}/limits", daemon.pid))?;
         let mut values = table
             .lines()
@@ -63,15 +84,14 @@ fn daemons(limits: &Limits) -> Vec<Check> {
     process::all().filter_map(process::Process::read).find_map(check).into_iter().collect()
 }
 
-fn installation(arguments: &DoctorArguments, env: &Env) -> Vec<Check> {
+fn installation(config: Option<PathBuf>, env: &Env) -> Vec<Check> {
     let check = |id, fault: Option<String>, fine: &str, fix: &str| Check {
         id,
         health: if fault.is_some() { Health::Warning } else { Health::Fine },
         finding: fault.unwrap_or(fine.into()),
         fix: fix.into(),
     };
-    let site = match Setup::load(Options { config: arguments.config.clone(), ..Options::default() }, setup::place(env))
-    {
+    let site = match Setup::load(Options { config, ..Options::default() }, setup::place(env)) {
         Ok(setup) => Some(setup.warnings.join("; ")).filter(|faults| !faults.is_empty()),
         Err(faults) => Some(faults),
     };
