@@ -38,8 +38,8 @@ pub struct Parked {
 }
 
 impl Parked {
-    fn is_ripe(&self) -> bool {
-        self.unswept == [None; 2] && self.ripe_at.is_none_or(|time| Instant::now() >= time)
+    fn is_ripe(&self, now: Instant) -> bool {
+        self.unswept == [None; 2] && self.ripe_at.is_none_or(|time| now >= time)
     }
 }
 
@@ -86,8 +86,8 @@ impl Pool {
     }
 
     pub fn take(&self, key: Key) -> Option<Parked> {
-        let mut parked = self.parked();
-        let index = parked.iter().position(|entry| entry.lent.key == key && entry.is_ripe())?;
+        let (now, mut parked) = (Instant::now(), self.parked());
+        let index = parked.iter().position(|entry| entry.is_ripe(now) && entry.lent.key == key)?;
         parked.remove(index)
     }
 
@@ -106,7 +106,8 @@ impl Pool {
 
     /// One that has sat out its quarantine and still not been asked for is the one to lose.
     pub fn evict_idle(&self, destroy: impl FnOnce(usize)) -> bool {
-        self.evict(Parked::is_ripe, destroy)
+        let now = Instant::now();
+        self.evict(|entry| entry.is_ripe(now), destroy)
     }
 
     /// Another thread may be destroying a QP that pins what our caller is about to free.
@@ -122,7 +123,9 @@ impl Pool {
 
     /// A poll that started at `tick` has left `cq` empty.
     pub fn swept(&self, cq: usize, tick: u64) {
-        for entry in self.parked().iter_mut() {
+        // Those parked since the last sweep are at the back. One that lies further on is just never reused.
+        const MOST_SWEPT: usize = 64;
+        for entry in self.parked().iter_mut().rev().take(MOST_SWEPT) {
             let [_, _, send, receive, _] = entry.lent.key.uses;
             for (own, unswept) in [send, receive].into_iter().zip(&mut entry.unswept) {
                 *unswept = unswept.filter(|since| own != cq || tick < *since);

@@ -33,7 +33,7 @@ install_qpguard() {
   install -D -t "$PREFIX/lib" "$TARGET/libqpguard.so"
   mkdir -p "$PREFIX/share/qpguard"
   cp -r "$ROOT"/scripts/{slurm,gridengine,fork-agent} "$PREFIX/share/qpguard"
-  HOOKS=$PREFIX/share/qpguard
+  export HOOKS=$PREFIX/share/qpguard
 }
 
 # listen_to_syslog: appends the system log to ./syslog. It needs the private /dev of psm_node.

@@ -15,7 +15,7 @@ psm_node() {
   mount -t tmpfs tmpfs /sys/class
   mkdir -p "/sys/class/drivers/${driver/qib/ib_qib}"
   for contexts in ${3//,/ }; do
-    [[ $driver == qib ]] && touch /dev/ipath "/dev/ipath$unit" || touch "/dev/hfi1_$unit"
+    if [[ $driver == qib ]]; then touch /dev/ipath "/dev/ipath$unit"; else touch "/dev/hfi1_$unit"; fi
     adapter=/sys/class/infiniband/${driver/hfi1/hfi1_}$((unit++))
     put "$adapter/nctxts" "$contexts"
     put "$adapter/nfreectxts" "$contexts"

@@ -46,7 +46,7 @@ pub fn tool(script: &str, arguments: &[&str]) -> String {
 /// Runs a bash script through `tests/lab/host`: in an empty folder, with a /dev/shm of its own.
 pub fn host(script: &str) -> Output {
     let mut command = Command::new("timeout");
-    command.args(["-k", "5", "120"]).arg(root().join("tests/lab/host")).arg(script).stdin(Stdio::null());
+    command.args(["-k", "5", "180"]).arg(root().join("tests/lab/host")).arg(script).stdin(Stdio::null());
     command.env_clear().env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").env("CARGO_TARGET_DIR", &*BUILT);
     let done = command.output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

@@ -120,7 +120,7 @@ impl Options {
     /// These options, with `weaker` filling the gaps.
     pub fn or(self, weaker: Self) -> Self {
         Self {
-            mode: self.mode.or(weaker.mode).max(self.mode_at_most),
+            mode: self.mode.or(weaker.mode),
             mode_at_most: self.mode_at_most,
             transport: self.transport.or(weaker.transport),
             stack: self.stack.or(weaker.stack),
@@ -151,7 +151,8 @@ impl Options {
             max_memory: self.max_memory.is_some(),
             ranks_per_context: self.ranks_per_context.is_some(),
         };
-        Self { explicit, ..self.or(site) }
+        let merged = self.or(site);
+        Self { explicit, mode: merged.mode.max(merged.mode_at_most), ..merged }
     }
 
     /// The variables through which the shim gets its options.

@@ -42,7 +42,7 @@ fn open_mpis_ranks_are_wrapped_and_hydras_get_nothing_wrong() {
     let open_mpi = under_slurm(
         SMALL_SITE,
         &format!(
-            "{by_bare_name}; batch 'mpirun.openmpi here {QUEUES} LD_PRELOAD'; srun -n1 bash -c 'mpirun.openmpi -n 1 bash -c \"type -t f\"'"
+            "{by_bare_name}; batch 'mpirun.openmpi here {QUEUES} LD_PRELOAD'; sbatch -Q -W -o out <<<$'#!/bin/bash\\nmpirun.openmpi -n 1 bash -c \"type -t f\"'; cat out"
         ),
     );
     open_mpi.has("ended 0").shows(7, &format!("={TWO_QUEUES} LD_PRELOAD=/")).times(1, "qpguard: ").has("function");
@@ -51,15 +51,18 @@ fn open_mpis_ranks_are_wrapped_and_hydras_get_nothing_wrong() {
         format!("batch 'mpirun.mpich settings.mpich UCX_NUM_EPS PSM2_MAX_CONTEXTS_PER_JOB {QUEUES} LD_PRELOAD'");
     let site = "site_file 'max-qps = 2'; psm_node hfi1 4 2; export LD_PRELOAD=";
     under_slurm(site, &hydra).has("ended 0").shows(21, "=unset").shows(7, "/opt/lib/libqpguard.so");
-    under_slurm(&format!("{site}; rm $PREFIX/lib/*"), &hydra).has("ended 0").shows(28, "=unset");
+    under_slurm(&format!("{site}; rm $PREFIX/lib/*"), &hydra).has("ended 0").shows(7, "LD_PRELOAD=\n");
 }
 
 #[test]
 #[ignore = "slow"]
 fn open_mpi_5s_ranks_are_wrapped() {
-    let job =
-        format!("batch '{}/bin/mpirun --bind-to none settings.mpich UCX_NUM_EPS'", tool("fetch-tool", &["openmpi"]));
-    under_slurm("site_file 'max-qps = 20'", &job).has("ended 0").shows(7, "UCX_NUM_EPS=257\n").shows(0, "unset");
+    let job = format!(
+        "batch '{}/bin/mpirun --bind-to none --prtemca plm ssh --prtemca ras ^slurm --oversubscribe -n 7 settings.mpich UCX_NUM_EPS'",
+        tool("fetch-tool", &["openmpi"])
+    );
+    // Seven ranks, and the notice.
+    under_slurm("site_file 'max-qps = 20'", &job).has("ended 0").shows(8, "UCX_NUM_EPS=257\n").shows(0, "unset");
 }
 
 #[test]
