@@ -1,6 +1,5 @@
 //! Environment variables as plain data.
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
 
 /// What a hook that has no stderr leaves for the shim to say, with a tab for each line end.
@@ -15,19 +14,20 @@ pub fn receipt(name: &str, value: &str) -> String {
     format!("{name}:{:x}", crate::text::fingerprint(value.as_bytes()) as u32)
 }
 
+/// A list, since it is built in every launch and searched a few dozen times. The first of a name counts.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Env(BTreeMap<String, String>);
+pub struct Env(Vec<(String, String)>);
 
 impl Env {
     pub fn current() -> Self {
-        std::env::vars_os()
-            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
-            .collect()
+        let text =
+            |word: std::ffi::OsString| word.into_string().unwrap_or_else(|word| word.to_string_lossy().into_owned());
+        std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
     }
 
     /// An empty value counts as unset, as it does for the libraries.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.iter().find(|variable| variable.0 == name).map(|variable| variable.1).filter(|value| !value.is_empty())
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -43,7 +43,7 @@ impl Env {
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.0.remove(name);
+        self.0.retain(|variable| variable.0 != name);
     }
 
     pub fn set_by_us(&self) -> impl Iterator<Item = &str> {

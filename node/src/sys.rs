@@ -49,7 +49,13 @@ impl Drop for Shield<'_> {
         let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: every pointer is to a live value, or null where the call allows that.
         unsafe {
-            for signal in self.signals.iter().filter(|signal| libc::sigismember(&self.pending, **signal) == 0) {
+            let mut now = signal_set(&[]);
+            libc::sigpending(&mut now);
+            for signal in self
+                .signals
+                .iter()
+                .filter(|signal| libc::sigismember(&self.pending, **signal) < libc::sigismember(&now, **signal))
+            {
                 libc::sigtimedwait(&signal_set(&[*signal]), ptr::null_mut(), &at_once);
             }
             libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, ptr::null_mut());
@@ -185,3 +191,8 @@ pub fn map_shared<T: Shared>(file: &File) -> Option<&'static T> {
         address.cast::<T>().as_ref()
     }
 }
+
+// The unwinder is linked in, which spares every rank the loading of libgcc_s twice. Zig brings its own.
+#[cfg(not(own_unwinder))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
+unsafe extern "C" {}

@@ -53,7 +53,7 @@ pub fn read(path: impl AsRef<Path>) -> Option<String> {
     use std::os::unix::fs::OpenOptionsExt;
     const LONGEST: u64 = 1 << 20;
     let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
-    let mut content = Vec::with_capacity(1024);
+    let mut content = Vec::with_capacity(4096);
     file.take(LONGEST).read_to_end(&mut content).ok()?;
     Some(String::from_utf8_lossy(&content).trim().to_owned())
 }

@@ -8,7 +8,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
 
 /// Untouched, and so free, until the first failure.
-const SIZE: usize = 4 << 20;
+const SIZE: usize = 1 << 20;
 const ONE_BLOCK: u64 = 1 << 32;
 
 #[repr(align(16))]
@@ -28,7 +28,7 @@ impl Reserve {
     fn take(&self, layout: Layout) -> Option<*mut u8> {
         // A large request is a ledger's copy, whose reader copes with a refusal.
         let size =
-            Some(layout.size().next_multiple_of(16)).filter(|size| *size <= SIZE / 16 && layout.align() <= 16)? as u64;
+            Some(layout.size().next_multiple_of(16)).filter(|size| *size <= SIZE / 4 && layout.align() <= 16)? as u64;
         let grow = |state: u64| (state % ONE_BLOCK + size <= SIZE as u64).then_some(state + ONE_BLOCK + size);
         let before = self.state.fetch_update(AcqRel, Acquire, grow).ok()?;
         Some(self.bytes.get().cast::<u8>().wrapping_add((before % ONE_BLOCK) as usize))

@@ -29,6 +29,11 @@ pub fn with_pool<T>(work: impl FnOnce(&'static Rank, &'static Pool) -> T) -> Opt
     rank.pool.as_ref().and_then(|pool| quietly(|| work(rank, pool)))
 }
 
+/// Likewise if there is a quota. A forked child that makes no other verb first has no state yet, so it asks.
+pub fn with_quota<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
+    if existing().is_some_and(|rank| rank.options.quota.is_none()) { None } else { with_rank(work) }
+}
+
 #[cold]
 fn start() -> Option<&'static Rank> {
     // Other libraries' constructors run before ours, and may call verbs.

@@ -3,8 +3,8 @@
 psm_node hfi1 48 16
 unset LD_PRELOAD
 install_qpguard
-export PATH=$PREFIX/bin:/usr/bin:/bin LD_LIBRARY_PATH=$LAB/stand-in STAND_IN_DEVICE=hfi1_0 OMPI_MCA_pml=cm,ucx
-export OMPI_COMM_WORLD_SIZE=3584 OMPI_MCA_orte_num_nodes=128 OMPI_COMM_WORLD_LOCAL_SIZE=28 PMIX_NAMESPACE=bench
+export PATH=$PREFIX/bin:/usr/bin:/bin LD_LIBRARY_PATH=$LAB/stand-in STAND_IN_DEVICE=hfi1_0 OMPI_MCA_pml=cm,ob1,ucx
+export OMPI_COMM_WORLD_SIZE=896 OMPI_MCA_orte_num_nodes=32 OMPI_COMM_WORLD_LOCAL_SIZE=28 PMIX_NAMESPACE=bench
 export OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_LOCAL_RANK=5
 for shell in bash dash; do
   printf '#!/bin/%s\n%s\n%s\n' $shell "export PSM_SHAREDCONTEXTS_MAX=\$(((OMPI_COMM_WORLD_LOCAL_SIZE + 2) / 3))" 'exec "$@"' >$shell-script

@@ -4,7 +4,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror -pthread
 
 guest: initrd node-ssh ib-persona.so small-adapter.so alltoall.openmpi alltoall.mpich
 all: guest gather.openmpi settings.openmpi settings.mpich spawner.openmpi observe observe.asan psm-open psm2-open
-all: verbs stand-in/verbs hazard-threads hazard-fork hazard-constructor hazard-plugin other-preload.so churn shuffle
+all: verbs stand-in/verbs hazard-threads hazard-fork hazard-constructor hazard-plugin other-preload.so churn shuffle killer
 bench: all race stand-in/hooks pingpong.openmpi pingpong.mpich
 
 vmlinuz: fetch-kernel

@@ -62,6 +62,8 @@ static void step(const char *word, const char *text)
             CHECK(mlx5dv_devx_obj_destroy(objects[--object_count]) == 0);
         while (region_count)
             CHECK(ibv_dereg_mr(regions[--region_count]) == 0);
+    } else if (IS("print")) {
+        dprintf(1, "%s\n", getenv(text) ?: "unset"); /* in one write */
     } else if (IS("name")) {
         puts((*devices)->name);
     } else if (IS("close")) {

@@ -33,6 +33,10 @@ pub struct Computed<T> {
 pub struct Source(PathBuf, u64);
 
 impl Source {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     /// Call this before reading the file, so that a change in between is noticed.
     pub fn watch(path: &Path) -> Self {
         let stamp = |found: fs::Metadata| [found.ino(), found.size(), found.ctime() as u64, found.ctime_nsec() as u64];

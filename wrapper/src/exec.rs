@@ -1,7 +1,7 @@
 //! Becomes the program, as `env` would.
 
 use qpguard_node::sys;
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 const CANNOT_RUN: u8 = 126;
@@ -11,7 +11,7 @@ const NOT_FOUND: u8 = 127;
 pub type Changes = Vec<(String, Option<OsString>)>;
 
 /// Returns only on failure. `Command::exec` is no use here: it resets SIGPIPE.
-pub fn exec(command: &[OsString], changes: &Changes) -> u8 {
+pub fn exec(file: &OsStr, command: &[OsString], changes: &Changes) -> u8 {
     let text = |bytes: &[u8]| CString::new(bytes).ok();
     for (name, value) in changes {
         let Some(name) = text(name.as_bytes()) else { continue };
@@ -25,8 +25,9 @@ pub fn exec(command: &[OsString], changes: &Changes) -> u8 {
     }
     let words: Vec<_> = command.iter().filter_map(|word| text(word.as_bytes())).collect();
     let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
-    // SAFETY: `pointers` holds at least the program's name, ends in null, and `words` outlives the call.
-    unsafe { libc::execvp(pointers[0], pointers.as_ptr()) };
+    let file = text(file.as_bytes()).unwrap_or_default();
+    // SAFETY: `pointers` ends in null, and the strings outlive the call.
+    unsafe { libc::execvp(file.as_ptr(), pointers.as_ptr()) };
     let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or_default();
     crate::tell(&format!("{}: {}", command[0].to_string_lossy(), sys::error_text(errno)));
     if errno == libc::ENOENT { NOT_FOUND } else { CANNOT_RUN }

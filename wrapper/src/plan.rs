@@ -108,6 +108,7 @@ impl<'a> Request<'a> {
             named: self.options.stack,
             settings: Settings { env: self.env, files: &self.program.settings },
             fabric: self.fabric,
+            wants_remedies: true,
             is_oversubscribed: self
                 .cpus
                 .is_some_and(|cpus| cpus < self.fullest_node().max(self.local_ranks.unwrap_or(0))),
@@ -156,13 +157,22 @@ impl<'a> Request<'a> {
 }
 
 pub fn plan(request: Request) -> Plan {
-    let context = request.context();
+    // Only `qpguard plan`, which has no launcher, shows alternatives for a job that fits.
+    let is_usual_launch = request.launcher.is_some() && request.options.wanted_transport().is_none();
+    let as_it_is = is_usual_launch.then(|| plan_in(Context { wants_remedies: false, ..request.context() }, request));
+    as_it_is.filter(Plan::fits_as_it_is).unwrap_or_else(|| plan_in(request.context(), request))
+}
+
+fn plan_in(context: Context, request: Request) -> Plan {
     let offers: Vec<_> = request.stacks().iter().map(|stack| (stack.name, (stack.offer)(&context))).collect();
     let shapes = request.shapes();
     Plan {
         limits: request.fabric.limits,
         lacking: request.options.wanted_transport().and_then(|wanted| lacking(wanted, &offers)),
-        stacks: offers.into_iter().map(|(name, offer)| plan_stack(name, offer, &shapes, request)).collect(),
+        stacks: offers
+            .into_iter()
+            .map(|(name, offer)| plan_stack(name, offer, &shapes, request, context.wants_remedies))
+            .collect(),
     }
 }
 
@@ -178,7 +188,13 @@ fn lacking(wanted: Transport, offers: &[(&str, Offer)]) -> Option<String> {
     })
 }
 
-fn plan_stack(stack: &'static str, offer: Offer, shapes: &[Shape], request: Request) -> StackPlan {
+fn plan_stack(
+    stack: &'static str,
+    offer: Offer,
+    shapes: &[Shape],
+    request: Request,
+    wants_remedies: bool,
+) -> StackPlan {
     let (options, limits) = (request.options, request.fabric.limits);
     let wanted = options.wanted_transport().filter(|wanted| offer.transports().contains(wanted));
     let cost = |mode: Mode| {
@@ -203,9 +219,7 @@ fn plan_stack(stack: &'static str, offer: Offer, shapes: &[Shape], request: Requ
         unpinning: offer.unpinning,
         problems: offer.problems,
     };
-    let is_as_wanted = wanted.is_none_or(|wanted| wanted == plan.before.mode.transport);
-    if plan.before.fits(limits) && is_as_wanted && request.launcher.is_some() {
-        // The usual launch. Only `qpguard plan`, which has no launcher, shows the alternatives.
+    if !wants_remedies {
         return plan;
     }
 

@@ -44,7 +44,8 @@ pub fn installed() -> Option<PathBuf> {
     let prefix = beside.parent().unwrap_or(beside);
     // LD_PRELOAD has no quoting, and the loader expands `$`.
     let is_usable = |path: &PathBuf| {
-        !path.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte)) && File::open(path).is_ok()
+        !path.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte))
+            && rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
     };
     [beside.join(NAME), prefix.join("lib").join(NAME), prefix.join("lib64").join(NAME)].into_iter().find(is_usable)
 }
@@ -54,25 +55,26 @@ fn unpacked_in(parent: &str) -> Option<PathBuf> {
         return None;
     }
     let path = Folder::open_in(Path::new(parent))?.path(CARRIED_NAME);
-    let sealed = SystemTime::UNIX_EPOCH + SEAL;
-    let is_intact = |found: fs::Metadata| found.len() == CARRIED.len() as u64 && found.modified().ok() == Some(sealed);
-    if !fs::symlink_metadata(&path).is_ok_and(is_intact) {
-        unpack(&path, sealed)?;
-    }
-    Some(path)
+    (is_intact(&path) || unpack(&path).is_some()).then_some(path)
+}
+
+fn is_intact(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|found| {
+        found.len() == CARRIED.len() as u64 && found.modified().ok() == Some(SystemTime::UNIX_EPOCH + SEAL)
+    })
 }
 
 /// The file has no name until it is whole, so a rank killed midway leaves nothing behind.
-fn unpack(path: &Path, sealed: SystemTime) -> Option<()> {
+fn unpack(path: &Path) -> Option<()> {
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
     let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
     let mut file = File::from(rustix::fs::open(path.parent()?, flags, Mode::RUSR | Mode::XUSR).ok()?);
-    file.write_all(CARRIED).and_then(|()| file.set_modified(sealed)).ok()?;
+    file.write_all(CARRIED).and_then(|()| file.set_modified(SystemTime::UNIX_EPOCH + SEAL)).ok()?;
     let source = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
-    // Then it is renamed into place, since other ranks may be loading a copy of this name.
+    let link = |name: &Path| rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW).is_ok();
+    // Of the ranks that race here, all use the first one's copy. Only a damaged copy is replaced, and in one step.
     let whole = path.with_extension(std::process::id().to_string());
-    rustix::fs::linkat(CWD, source, CWD, &whole, AtFlags::SYMLINK_FOLLOW).ok()?;
-    fs::rename(whole, path).ok()
+    (link(path) || is_intact(path) || (link(&whole) && fs::rename(&whole, path).is_ok())).then_some(())
 }
 
 #[cfg(test)]

@@ -72,6 +72,7 @@ macro_rules! gauge {
             }
 
             /// Returns how much there was to take.
+            #[inline]
             fn take(&self, amount: $number) -> $number {
                 let before = self.current.fetch_update(Relaxed, Relaxed, |level| Some(level.saturating_sub(amount)));
                 before.unwrap_or_default().min(amount)

@@ -3,9 +3,10 @@
 
 use super::Device;
 use super::router::patch;
-use crate::lifecycle::{with_pool, with_rank};
+use crate::lifecycle::with_pool;
 use crate::pool::{self, Key, Lent, Parked, Pool};
 use crate::rank::Rank;
+use crate::real::quietly;
 use qpguard_node::verbs::{self as abi, AsyncEvent, Context, Pd, Qp, QpAttr, QpInitAttr};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -44,8 +45,8 @@ fn purges(vendor: u32) -> Option<bool> {
 pub unsafe fn take_or(pd: *mut Pd, attributes: *mut QpInitAttr, create: impl FnOnce() -> *mut Qp) -> *mut Qp {
     // SAFETY: as the caller promises. A parked QP is live, and nobody else's.
     unsafe {
-        let poolable = with_rank(|rank| {
-            let (pool, device) = (rank.pool.as_ref()?, Device::of(pd)?);
+        let poolable = with_pool(|rank, pool| {
+            let device = Device::of(pd)?;
             let wanted = attributes.as_ref().filter(|wanted| wanted.qp_type == abi::QPT_RC)?;
             let uses =
                 [device.id(), pd as usize, wanted.send_cq as usize, wanted.recv_cq as usize, wanted.srq as usize];
@@ -67,7 +68,7 @@ pub unsafe fn take_or(pd: *mut Pd, attributes: *mut QpInitAttr, create: impl FnO
             qp
         });
         if !qp.is_null() {
-            with_rank(|_| pool.lent.insert(qp as usize, Lent { granted: (*attributes).cap, ..lent }));
+            quietly(|| pool.lent.insert(qp as usize, Lent { granted: (*attributes).cap, ..lent }));
         }
         qp
     }

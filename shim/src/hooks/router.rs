@@ -2,7 +2,7 @@
 //! and only then the diagnosis. With no option set, the real call is made once, as the program made it.
 
 use super::{Call, Device, LAYER, Layer, count_qp, pooling, through_public};
-use crate::lifecycle::with_rank;
+use crate::lifecycle::{with_quota, with_rank};
 use crate::real::{errno, quietly, set_errno};
 use crate::wait::Wait;
 use qpguard_node::evidence::{Firmware, Request};
@@ -20,7 +20,7 @@ pub struct Refusal {
 impl Call {
     /// One try within the quota. None if the quota refuses. The outermost hook holds the claim.
     pub(super) fn within_quota<T>(self, attempt: impl FnOnce() -> Result<T, Refusal>) -> Option<Result<T, Refusal>> {
-        let is_claimed = if LAYER.get() == Layer::None { with_rank(|rank| rank.claim_qp()).flatten() } else { None };
+        let is_claimed = if LAYER.get() == Layer::None { with_quota(|rank| rank.claim_qp()).flatten() } else { None };
         if is_claimed == Some(false) {
             return None;
         }

@@ -12,6 +12,12 @@ fn a_lone_executable_unpacks_its_shim_and_mends_a_damaged_copy() {
 }
 
 #[test]
+fn ranks_that_start_together_share_one_unpacked_copy() {
+    host("cp $TARGET/qpguard .; ranks 32 ./qpguard awk '/libqpguard/ { print $5 }' /proc/self/maps | sort -u | wc -l")
+        .prints("1");
+}
+
+#[test]
 fn an_installed_shim_is_preferred_unless_ld_preload_cannot_name_it() {
     let installed_in = |prefix| {
         host(&format!(

@@ -47,6 +47,13 @@ fn with_no_adapter_or_no_launcher_only_the_shim_is_added() {
 }
 
 #[test]
+fn a_bare_name_that_mpirun_would_find_here_still_starts() {
+    host("cp /bin/echo hello; openmpi a:1 hello bare; openmpi a:1 qpguard hello wrapped; qpguard hello alone")
+        .exits(127)
+        .prints("bare\nwrapped");
+}
+
+#[test]
 fn other_preloads_are_kept() {
     host("LD_PRELOAD=libm.so.6 qpguard printenv LD_PRELOAD").ok().has("libqpguard.so:libm.so.6");
 }

@@ -14,6 +14,7 @@ mod router;
 mod schedulers;
 mod shim;
 mod stacks;
+mod stress;
 mod users_settings;
 
 const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";

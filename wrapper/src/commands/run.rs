@@ -11,6 +11,7 @@ use crate::{detect, preload};
 use qpguard_node::env::Env;
 use qpguard_node::{pmi, sys, text};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 /// What a rank is given.
@@ -26,6 +27,8 @@ pub struct Prepared {
     /// Whether Open MPI's own files name a fork agent.
     pub has_own_fork_agent: bool,
     hydra: Option<pmi::Proxy>,
+    /// The program, where it is not on the PATH.
+    file: Option<OsString>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +60,11 @@ pub fn run(run: Run) -> u8 {
         let memlock = getrlimit(Resource::Memlock);
         let _ = setrlimit(Resource::Memlock, Rlimit { current: memlock.maximum, ..memlock });
     }
-    exec::exec(&run.command, &[prepared.variables, prepared.bookkeeping].concat())
+    exec::exec(
+        prepared.file.as_ref().unwrap_or(&run.command[0]),
+        &run.command,
+        &[prepared.variables, prepared.bookkeeping].concat(),
+    )
 }
 
 /// Any fault of ours lets the job run, and our children and writes leave it no signal.
@@ -77,18 +84,27 @@ fn may_be_daemons(job: &Job) -> bool {
     job.launcher == Launcher::Srun && job.layout.surely_on_a_node(job.ranks) == 1
 }
 
+/// Open MPI and srun also find a bare name in the current folder, so a job must still start once we are put in.
+fn in_current_folder(name: &OsStr, job: &Job, env: &Env) -> Option<OsString> {
+    let is_searched =
+        matches!(job.launcher, Launcher::OpenMpi | Launcher::Srun) && !name.as_encoded_bytes().contains(&b'/');
+    let here = is_searched.then(|| detect::find_executable(Path::new(".").join(name).as_os_str(), env))??;
+    detect::find_executable(name, env).is_none().then(|| here.into())
+}
+
 fn prepare(run: &Run, purpose: Purpose) -> Result<Prepared, Stop> {
     let mut env = Env::current();
     let job = Job::of(&env).filter(|job| purpose == Purpose::Exec || !may_be_daemons(job));
     let outer = Outer::take(&mut env, job.as_ref());
-    let name = run.command.first().map(AsRef::as_ref);
+    let file = run.command.first().zip(job.as_ref()).and_then(|(name, job)| in_current_folder(name, job, &env));
+    let name = file.as_ref().or(run.command.first()).map(AsRef::as_ref);
     let wraps_a_wrapper =
         !run.dry_run && purpose == Purpose::Exec && name.is_some_and(|name| Path::new(name).ends_with("qpguard"));
     let typed = [&outer.typed[..], &run.typed].concat();
     let mut bookkeeping =
         job.as_ref().map(|job| rewrap::mark(job, outer.planned || !wraps_a_wrapper, &typed)).unwrap_or_default();
     if wraps_a_wrapper && job.is_some() {
-        return Ok(Prepared { bookkeeping, mode: Mode::Off, ..Prepared::default() });
+        return Ok(Prepared { bookkeeping, file, mode: Mode::Off, ..Prepared::default() });
     }
 
     let options = run.options.clone().or(Options::parse(&outer.typed).unwrap_or_default());
@@ -98,7 +114,7 @@ fn prepare(run: &Run, purpose: Purpose) -> Result<Prepared, Stop> {
     let setup = Setup::load(options, setup::place(&env))?;
     let mode = setup.options.mode.unwrap_or_default();
     if mode == Mode::Off {
-        return Ok(Prepared { variables: outer.undo(), mode, ..Prepared::default() });
+        return Ok(Prepared { variables: outer.undo(), mode, file, ..Prepared::default() });
     }
 
     let program = detect::program(name, &env);
@@ -138,5 +154,5 @@ fn prepare(run: &Run, purpose: Purpose) -> Result<Prepared, Stop> {
     bookkeeping
         .extend(decision.hydra.as_ref().map(|_| (pmi::ASKED_BY.into(), Some(std::process::id().to_string().into()))));
     let has_own_fork_agent = program.settings.iter().any(|setting| setting.name.ends_with("orte_fork_agent"));
-    Ok(Prepared { variables, bookkeeping, mode, speech, has_own_fork_agent, hydra: decision.hydra })
+    Ok(Prepared { variables, bookkeeping, mode, speech, has_own_fork_agent, file, hydra: decision.hydra })
 }

@@ -168,7 +168,9 @@ impl Survey<'_> {
     }
 
     fn watch(&mut self, path: &Path) {
-        self.sources.push(Source::watch(path));
+        if self.sources.iter().all(|source| source.path() != path) {
+            self.sources.push(Source::watch(path));
+        }
     }
 
     fn elf(&mut self, path: &Path) -> Option<Elf> {

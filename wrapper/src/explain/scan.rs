@@ -3,6 +3,7 @@
 use super::rules::{self, Meaning, Rule};
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use memchr::memmem::Finder;
+use once_cell::sync::Lazy;
 use qpguard_node::causes::{Cause, Confidence};
 use qpguard_node::text;
 use std::io::Read;
@@ -29,11 +30,16 @@ struct Compiled {
     cases: Vec<(Finder<'static>, Meaning)>,
 }
 
-struct Scanner {
+static INDEX: Lazy<Index> = Lazy::new(Index::new);
+
+struct Index {
     rules: Vec<Compiled>,
     /// Each anchor's rules. An empty list marks one of our own messages.
     owners: Vec<Vec<usize>>,
     anchors: AhoCorasick,
+}
+
+struct Scanner {
     sightings: Vec<Sighting>,
     /// The rules that have counted the lines starting up to `counted_to`. A phrase has two halves to be found by.
     counted: Vec<usize>,
@@ -51,7 +57,7 @@ fn anchors_of(phrase: &str) -> Vec<&str> {
 }
 
 pub fn scan(mut log: impl Read) -> std::io::Result<Vec<Sighting>> {
-    let mut scanner = Scanner::new().map_err(std::io::Error::other)?;
+    let mut scanner = Scanner { sightings: Vec::new(), counted: Vec::new(), counted_to: 0 };
     // The end of each block is kept for the next, so that a phrase always has its surroundings.
     let (mut buffer, mut from) = (Vec::with_capacity(BLOCK + 4 * REACH), 0);
     loop {
@@ -83,8 +89,8 @@ fn unwrapped(text: &[u8], line: &Range<usize>) -> Vec<u8> {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(&b' ')
 }
 
-impl Scanner {
-    fn new() -> Result<Self, aho_corasick::BuildError> {
+impl Index {
+    fn new() -> Self {
         let all = rules::COMMON.iter().chain(crate::stack::ALL.iter().flat_map(|stack| stack.errors));
         let compile = |rule: &'static Rule| Compiled {
             rule,
@@ -109,35 +115,33 @@ impl Scanner {
         let anchors = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::DFA))
             .match_kind(MatchKind::LeftmostLongest)
-            .build(owners.keys())?;
-        Ok(Self {
+            .build(owners.keys());
+        Self {
             owners: owners.keys().map(inherited).collect(),
             rules,
-            anchors,
-            sightings: Vec::new(),
-            counted: Vec::new(),
-            counted_to: 0,
-        })
+            anchors: anchors.expect("a hundred short patterns fit"),
+        }
     }
+}
 
+impl Scanner {
     /// Handles the anchors that start in `range`, and returns where to go on.
     fn search(&mut self, text: &[u8], range: Range<usize>) -> usize {
         let mut at = range.start;
         while let Some(found) =
-            self.anchors.find(aho_corasick::Input::new(text).range(at..)).filter(|found| found.start() < range.end)
+            INDEX.anchors.find(aho_corasick::Input::new(text).range(at..)).filter(|found| found.start() < range.end)
         {
             let line = line_around(text, found.start());
             at = found.end();
             if line.start > self.counted_to {
                 self.counted.clear();
             }
-            if self.owners[found.pattern()].is_empty() {
+            if INDEX.owners[found.pattern()].is_empty() {
                 // The rest of our own message quotes the library's error, which it has already weighed.
                 self.own_message(&text[at..line.end.max(at)], &text[line.clone()]);
                 at = at.max(line.end);
             }
-            for position in 0..self.owners[found.pattern()].len() {
-                let index = self.owners[found.pattern()][position];
+            for &index in &INDEX.owners[found.pattern()] {
                 if !self.counted.contains(&index)
                     && let Some(is_wrapped) = self.apply(index, text, &line)
                 {
@@ -151,7 +155,7 @@ impl Scanner {
 
     /// If the rule's phrase is here, returns whether it was wrapped.
     fn apply(&mut self, index: usize, text: &[u8], line: &Range<usize>) -> Option<bool> {
-        let Compiled { rule, phrase, cases } = &self.rules[index];
+        let Compiled { rule, phrase, cases } = &INDEX.rules[index];
         let case_in = |text: &[u8]| cases.iter().position(|(finder, _)| finder.find(text).is_some());
         let is_specific = |case: &usize| {
             !cases[*case].0.needle().is_empty() && cases[*case].0.needle() != b"failed" || cases.len() == 1

@@ -65,6 +65,8 @@ pub struct Context<'a> {
     pub named: Option<Named>,
     pub settings: Settings<'a>,
     pub fabric: &'a Fabric,
+    /// False while the planner only asks whether the job fits as it is, as most do.
+    pub wants_remedies: bool,
     /// Whether some node has more ranks than CPUs.
     pub is_oversubscribed: bool,
 }

@@ -11,6 +11,9 @@ const CUTS: [(u64, u64); 5] =
 
 /// `base` and its variants, least intrusive first.
 pub fn ladder(base: &[Queue], context: &Context, is_mild: bool) -> Vec<Mode> {
+    if !context.wants_remedies {
+        return Vec::new();
+    }
     let (settings, fabric) = (context.settings, context.fabric);
     // Ethernet connects through rdmacm, which needs a per-peer queue first. Unless we were told the adapter, we
     // only keep such a queue: adding one would switch on an openib that the job was not using.
