@@ -47,7 +47,6 @@ const QUEUE_VERB: &[(&str, Meaning)] = &[(NO_MEMORY, &[(Memlock, Likely)]), BY_C
 const MEMORY_VERB: &[(&str, Meaning)] = &[(NO_MEMORY, REGISTRATION), BY_CGROUP];
 pub const MEMORY_FAILED: &[(&str, Meaning)] = &[BY_CGROUP, ("", REGISTRATION)];
 pub const SPLIT: &[(&str, Meaning)] = &[("", &[(SettingsSplit, Likely)])];
-const MEMLOCK: &[(&str, Meaning)] = &[("", &[(Memlock, Likely)])];
 const NO_CONTEXT: &[(&str, Meaning)] = &[("", &[(PsmContexts, Certain)])];
 const CONTEXT_OR_LINK: &[(&str, Meaning)] = &[("", &[(PsmContexts, Possible), (LinkDown, Possible)])];
 
@@ -77,7 +76,6 @@ pub const COMMON: &[Rule] = &[
     ),
     rule("ibv_create_comp_channel", &[BY_DESCRIPTORS]),
     rule("RLIMIT_MEMLOCK", &[("too small", &[(Memlock, Certain)]), ("bytes", &[(Memlock, Likely)])]),
-    rule("locked memory limit", MEMLOCK),
     rule("Unable to create QP", QP_FAILED),
     rule("Failed to create QP", QP_FAILED),
     rule(

@@ -16,17 +16,19 @@ pub fn read(env: &Env) -> Option<Job> {
 /// `(vector,(first node,nodes,ranks on each),...)`. The blocks repeat until every rank has a place.
 pub fn parse_process_map(map: &str, ranks: u64) -> Option<Layout> {
     const MOST_NODES: u64 = 1 << 20;
-    let mut round = Vec::new();
+    let (mut round, mut per_round) = (Vec::new(), 0u64);
     for block in map.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(") {
         let numbers =
             block.split(',').map(|number| number.parse::<u32>().ok().map(u64::from)).collect::<Option<Vec<_>>>()?;
         let &[first, nodes, each] = numbers.as_slice() else { return None };
+        // Nodes past the last rank stay empty, however many the map names.
+        let nodes = if each == 0 { 0 } else { nodes.min(ranks.saturating_sub(per_round).div_ceil(each)) };
         if round.len() as u64 + nodes > MOST_NODES {
             return None;
         }
         round.extend((first..first + nodes).map(|node| (node, each)));
+        per_round += nodes * each;
     }
-    let per_round: u64 = round.iter().map(|(_, each)| each).sum();
     let (rounds, mut left) = (ranks.checked_div(per_round)?, ranks % per_round);
     let mut on_node = BTreeMap::<u64, u64>::new();
     for (node, each) in round {
@@ -48,5 +50,11 @@ mod tests {
         assert_eq!(parse_process_map("(vector,(0,1,2),(1,1,1),(0,1,1))", 4), exact(&[3, 1]));
         assert_eq!(parse_process_map("(vector,(0,4,8))", 9), exact(&[8, 1]));
         assert_eq!(parse_process_map("(vector,(0,4,0))", 9), None);
+    }
+
+    #[test]
+    fn the_work_grows_with_the_ranks_and_not_with_the_map() {
+        let layout = parse_process_map("(vector,(0,4000000000,0),(0,4000000000,2))", 3);
+        assert_eq!(layout, Some(Layout::Exact(vec![(2, 1), (1, 1)])));
     }
 }

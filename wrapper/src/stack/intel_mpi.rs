@@ -4,7 +4,7 @@
 use super::{Context, Devices, Mode, Offer, Stack, Transport, by_port, libfabric, psm3, set, ucx};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::detect::Mpi;
-use crate::explain::rules::{QP_FAILED, rule};
+use crate::explain::rules::rule;
 use crate::launcher::Launcher;
 use crate::settings::admits;
 use qpguard_node::causes::{Cause, Confidence};
@@ -17,16 +17,13 @@ pub const STACK: Stack = Stack {
         chosen_by: &["UCX_NET_DEVICES", "FI_MLX_DEVICES"],
         only: |adapter, port| by_port("UCX_NET_DEVICES", adapter, port),
     },
-    errors: &[
-        rule("dapls_ib_qp_alloc", QP_FAILED),
-        rule(
-            "OFI endpoint open failed",
-            &[(
-                "Cannot allocate memory",
-                &[(Cause::Memlock, Confidence::Possible), (Cause::PsmContexts, Confidence::Possible)],
-            )],
-        ),
-    ],
+    errors: &[rule(
+        "OFI endpoint open failed",
+        &[(
+            "Cannot allocate memory",
+            &[(Cause::Memlock, Confidence::Possible), (Cause::PsmContexts, Confidence::Possible)],
+        )],
+    )],
 };
 
 const MLX_TLS: &str = "FI_MLX_TLS";
