@@ -27,7 +27,7 @@ fn rescue(Stack { launcher, program, complaint }: Stack, hosts: &str, limit: &st
 
 #[test]
 fn openib_under_a_cgroup() {
-    rescue(OPENIB, "n1:3,n2:3", "limit_nodes 170", "rc=72 ud=6");
+    rescue(OPENIB, "n1:3,n2:3", "limit_nodes 170", "rc=24 ud=6");
 }
 
 #[test]
