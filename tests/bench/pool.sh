@@ -15,4 +15,4 @@ row() {
 
 row "Create, init, destroy" 1 2000
 for depth in 8 64; do row "Connect, send, disconnect (time-out 8)" $depth 400 8; done
-for depth in 64 1024; do row "Connect, send, disconnect (time-out 14)" $depth 1000 14; done
+for depth in 64 2048; do row "Connect, send, disconnect (time-out 14)" $depth 4000 14; done
