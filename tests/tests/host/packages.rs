@@ -31,8 +31,10 @@ fn the_reference_lists_exactly_the_options_variables_and_causes() {
     let variables = "cat $(find $ROOT/{node,shim,wrapper}/src -name '*.rs') | grep -oP '\"\\KQPGUARD_[A-Z_]+'";
     let causes = "qpguard status --json | grep -oP '\"failures\":\\{\\K[^}]*' | grep -oE '[a-z-]+' | sed 's/.*/[&]/'";
     for (in_code, pattern) in [(options, "--[a-z-]+"), (variables, "QPGUARD_[A-Z_]+"), (causes, "^ `\\[[a-z-]+\\]")] {
-        host(&format!("diff -w <({in_code} | sort -u | tee listed) <(tr -d '`' < {}) && wc -l <listed", rows(pattern)))
-            .ok()
-            .lacks("\n0\n");
+        host(&format!(
+            "diff -w <({in_code} | sort -u | tee listed) <(tr -d '`' < {}) && test -s listed",
+            rows(pattern)
+        ))
+        .ok();
     }
 }
