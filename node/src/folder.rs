@@ -83,6 +83,11 @@ impl Folder {
         }
     }
 
+    /// Whether we are the job's first process on this node to get to a topic. If it cannot be noted, we are.
+    pub fn is_first(&self, job: &str, topic: &str) -> bool {
+        !matches!(self.write_note(job, topic, ""), Note::Theirs(_))
+    }
+
     /// A name for a file of the job's own, which goes when its notes do.
     pub fn job_file(&self, job: &str, topic: &str) -> PathBuf {
         self.write_note(job, topic, "");

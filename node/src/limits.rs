@@ -76,7 +76,10 @@ impl Origin {
 impl Limits {
     pub fn read(env: &Env, sysfs: &Sysfs) -> Self {
         const CAP_IPC_LOCK: u64 = 1 << 14;
-        let rlimit = |resource| Rlimit { soft: getrlimit(resource).current, hard: getrlimit(resource).maximum };
+        let rlimit = |resource| {
+            let limit = getrlimit(resource);
+            Rlimit { soft: limit.current, hard: limit.maximum }
+        };
         let (status, meminfo) =
             (text::read("/proc/self/status").unwrap_or_default(), text::read("/proc/meminfo").unwrap_or_default());
         let capabilities = field(&status, "CapEff:").and_then(|bits| u64::from_str_radix(bits, 16).ok()).unwrap_or(0);

@@ -23,6 +23,10 @@ pub fn usage() -> Vec<Usage> {
     dump().unwrap_or_default()
 }
 
+pub fn qps_on(adapter: &str) -> Option<u64> {
+    usage().into_iter().find(|usage| usage.adapter == adapter).map(|usage| usage.qps)
+}
+
 fn dump() -> Option<Vec<Usage>> {
     let socket =
         net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, Some(net::netlink::RDMA))

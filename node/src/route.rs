@@ -32,7 +32,7 @@ pub fn usable(up: &[Candidate]) -> Result<Vec<&Candidate>, String> {
 
 impl Candidate {
     /// None if no port is up.
-    fn read(adapter: &Adapter, sysfs: &Sysfs) -> Option<Self> {
+    fn read(adapter: &Adapter, sysfs: &Sysfs, allowed: Option<&[u16]>) -> Option<Self> {
         let port = adapter.active_ports().next()?;
         let read = |file: &str| text::read(adapter.folder.join(format!("ports/{}/{file}", port.number)));
         let fabric = match port.ethernet {
@@ -54,8 +54,6 @@ impl Candidate {
         let cpus = of_numa_node()
             .or_else(|| text::read(adapter.folder.join("device/local_cpulist")))
             .and_then(|list| cpu_list(&list));
-        let status = text::read("/proc/self/status").unwrap_or_default();
-        let allowed = status.lines().find_map(|line| cpu_list(line.strip_prefix("Cpus_allowed_list:")?.trim()));
         let is_near = cpus.zip(allowed).is_none_or(|(cpus, allowed)| cpus.iter().any(|cpu| allowed.contains(cpu)));
         Some(Self { name: adapter.name.clone(), port: port.number, ethernet: port.ethernet, fabric, is_near })
     }
@@ -64,7 +62,10 @@ impl Candidate {
 /// This process's adapter, or why it gets none.
 pub fn choose(adapters: &[Adapter], env: &Env, folder: Option<&Folder>) -> Result<Candidate, String> {
     let sysfs = Sysfs::of(env);
-    let up: Vec<_> = adapters.iter().filter_map(|adapter| Candidate::read(adapter, &sysfs)).collect();
+    let status = text::read("/proc/self/status").unwrap_or_default();
+    let allowed = status.lines().find_map(|line| cpu_list(line.strip_prefix("Cpus_allowed_list:")?.trim()));
+    let up: Vec<_> =
+        adapters.iter().filter_map(|adapter| Candidate::read(adapter, &sysfs, allowed.as_deref())).collect();
     let choices = usable(&up)?;
     let local_rank = Launcher::of(env).and_then(|launcher| launcher.local_rank(env));
     // The ranks bound to one socket may be every second one, so they take turns by ticket.

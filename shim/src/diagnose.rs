@@ -3,7 +3,6 @@
 use crate::rank::Rank;
 use qpguard_node::causes::{self, Cause, bad_attribute};
 use qpguard_node::evidence::{Evidence, Failure};
-use qpguard_node::folder::Note;
 use qpguard_node::ledger::Account;
 use qpguard_node::text::count;
 use qpguard_node::{identity, netlink, sys};
@@ -80,7 +79,7 @@ pub fn at_exit(rank: &Rank) {
 /// Whether we are the job's first process on this node to get to a topic. With nowhere to note it, we are.
 pub fn is_first(rank: &Rank, topic: &str) -> bool {
     let folder = rank.folder.as_ref().filter(|_| rank.identity.launched);
-    !matches!(folder.map(|folder| folder.write_note(&rank.identity.job, topic, "")), Some(Note::Theirs(_)))
+    folder.is_none_or(|folder| folder.is_first(&rank.identity.job, topic))
 }
 
 /// Once for each job, node and cause.
@@ -107,7 +106,7 @@ pub fn at_new_peak(rank: &Rank, peak: u32, max_qp: u32, adapter: impl FnOnce() -
         return;
     }
     let adapter = adapter();
-    let kernel = netlink::usage().into_iter().find(|usage| usage.adapter == adapter).map_or(0, |usage| usage.qps);
+    let kernel = netlink::qps_on(&adapter).unwrap_or(0);
     let job = rank.account().map_or(0, |account| account.job_qps_on(&adapter));
     let all = kernel.max(job);
     if all * 10 >= u64::from(max_qp) * 9

@@ -29,8 +29,7 @@ impl Headroom {
         if now.wrapping_sub(self.looked_at_ms.load(Relaxed)) >= LOOK_EVERY_MS {
             self.looked_at_ms.store(now, Relaxed);
             let name = device.name();
-            let on_adapter =
-                netlink::usage().into_iter().find(|usage| usage.adapter == name).map_or(held, |usage| usage.qps);
+            let on_adapter = netlink::qps_on(&name).unwrap_or(held);
             let cgroups = cgroup::limits(&Sysfs::of(&rank.env))
                 .into_iter()
                 .filter(|limit| limit.adapter == name && limit.resource == cgroup::Resource::Objects);

@@ -12,7 +12,6 @@ use crate::setup::Setup;
 use crate::stack::{libfabric, set};
 use crate::{contexts, node, notice, spread};
 use qpguard_node::env::Env;
-use qpguard_node::folder::Note;
 use qpguard_node::identity::Identity;
 use qpguard_node::sysfs::Sysfs;
 use qpguard_node::{identity, pmi, sys, text};
@@ -46,12 +45,7 @@ impl Stop {
         let identity = Identity::of(env);
         let is_alone = Job::of(env).is_none_or(|job| job.local_ranks == Some(1));
         let topic = format!("stop-{:x}", text::fingerprint(self.message.as_bytes()));
-        if is_alone
-            || !matches!(
-                FOLDER.as_ref().map(|folder| folder.write_note(&identity.job, &topic, "")),
-                Some(Note::Theirs(_))
-            )
-        {
+        if is_alone || FOLDER.as_ref().is_none_or(|folder| folder.is_first(&identity.job, &topic)) {
             sys::say(&self.message);
         }
     }

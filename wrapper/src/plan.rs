@@ -208,7 +208,8 @@ fn plan_stack(
         }
     };
     let transports = offer.transports();
-    let before = cost(offer.current);
+    // The stack runs this way already, so it takes no variable.
+    let before = cost(Mode { env: Vec::new(), ..offer.current });
     let mut plan = StackPlan {
         stack,
         before,

@@ -42,7 +42,8 @@ impl Device {
 
     /// Some providers map their rings from the device, and a ring left mapped keeps everything alive until exit.
     pub fn frees_all_at_close(self) -> bool {
-        !["rxe", "siw", "qib", "hfi1", "efa"].iter().any(|provider| self.name().starts_with(provider))
+        let name = self.name();
+        !["rxe", "siw", "qib", "hfi1", "efa"].iter().any(|provider| name.starts_with(provider))
     }
 
     pub fn has_unread_event(self) -> bool {

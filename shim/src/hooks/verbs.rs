@@ -148,19 +148,13 @@ unsafe extern "C-unwind" fn ibv_create_comp_channel(context: *mut Context) -> Ha
 }
 
 fn register(device: Option<Device>, length: usize, access: c_uint, call: impl Fn() -> Handle) -> Handle {
-    match with_room(call) {
-        (region, _) if region.is_null() => {
-            Call { verb: "ibv_reg_mr", request: Request::Memory { bytes: length as u64 }, device }
-                .failed(errno(), None);
-            region
-        }
-        (region, counted) => {
-            if !counted {
-                count_memory(device, region as usize, length, access);
-            }
-            region
-        }
+    let (region, counted) = with_room(call);
+    if region.is_null() {
+        Call { verb: "ibv_reg_mr", request: Request::Memory { bytes: length as u64 }, device }.failed(errno(), None);
+    } else if !counted {
+        count_memory(device, region as usize, length, access);
     }
+    region
 }
 
 #[unsafe(no_mangle)]

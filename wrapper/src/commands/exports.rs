@@ -35,8 +35,12 @@ pub fn exports(arguments: ExportsArguments) -> u8 {
     let mut changes = [std::mem::take(&mut prepared.variables), std::mem::take(&mut prepared.bookkeeping)].concat();
     if is_in_batch_job && prepared.mode != Mode::Off {
         changes.push((RECORD.into(), Some("1".into())));
-        let agents = FORK_AGENTS.into_iter().filter(|name| !env.has(name) && !prepared.has_own_fork_agent);
-        changes.extend(agents.filter_map(|name| Some((name.into(), Some(fork_agent()?.into())))));
+        if !prepared.has_own_fork_agent
+            && let Some(agent) = fork_agent()
+        {
+            let unset = FORK_AGENTS.into_iter().filter(|name| !env.has(name));
+            changes.extend(unset.map(|name| (name.into(), Some(agent.as_str().into()))));
+        }
     }
     match format {
         // Its stdout is the job's, so the shim says these on the task's stderr as it starts.

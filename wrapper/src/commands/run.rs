@@ -70,12 +70,10 @@ pub fn run(run: Run) -> u8 {
 /// Any fault of ours lets the job run, and our children and writes leave it no signal.
 pub fn prepare_safely(run: &Run, purpose: Purpose) -> Result<Prepared, Stop> {
     sys::shielded(&[libc::SIGCHLD, libc::SIGPIPE, libc::SIGXFSZ], || {
-        let speech = crate::spoken("an internal fault stopped the planning, so this rank runs unchanged");
-        std::panic::catch_unwind(|| prepare(run, purpose)).unwrap_or(Ok(Prepared {
-            mode: Mode::Off,
-            speech,
-            ..Prepared::default()
-        }))
+        std::panic::catch_unwind(|| prepare(run, purpose)).unwrap_or_else(|_| {
+            let speech = crate::spoken("an internal fault stopped the planning, so this rank runs unchanged");
+            Ok(Prepared { mode: Mode::Off, speech, ..Prepared::default() })
+        })
     })
 }
 

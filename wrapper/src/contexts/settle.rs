@@ -31,7 +31,7 @@ pub fn share(
     let units: Vec<_> = adapters.iter().filter_map(Unit::of).collect();
     let libraries = match options.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => vec![library],
-        Some(family) if !["intelmpi", "libfabric"].contains(&family.name()) => return None,
+        Some(family) if !family.is_over_libfabric() => return None,
         _ => usage::libraries(context, units.first()?.chip),
     };
     let library = *libraries.first().filter(|library| units.iter().any(|unit| unit.chip == library.chip()))?;

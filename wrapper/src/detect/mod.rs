@@ -50,11 +50,6 @@ impl Program {
     pub fn links_psm(&self) -> bool {
         self.parts.contains("psm") || self.parts.contains("psm2")
     }
-
-    /// An unknown program may have anything.
-    pub fn may_have(&self, part: &str) -> bool {
-        self.mpi == Mpi::Unknown || self.parts.contains(part)
-    }
 }
 
 /// The variables that steer the search, and so are part of the cache's key.

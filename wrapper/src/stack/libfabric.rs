@@ -103,5 +103,5 @@ pub fn offer(context: &Context) -> Offer {
     let back_to_rc = (current.transport == Transport::Rc).then_some(shared);
     let alternatives =
         [back_to_rc, has_xrc.then_some(xrc), (!is_intel).then_some(datagram)].into_iter().flatten().collect();
-    Offer { current: Mode { env: Vec::new(), is_mild: false, ..current }, alternatives, absent, ..Offer::default() }
+    Offer { current, alternatives, absent, ..Offer::default() }
 }

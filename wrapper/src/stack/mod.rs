@@ -106,7 +106,7 @@ impl Context<'_> {
         let list = format!("OMPI_MCA_{framework}");
         match self.program.mpi {
             Mpi::OpenMpi => {
-                self.program.may_have(&format!("{framework}_{component}"))
+                self.program.parts.contains(&format!("{framework}_{component}"))
                     && admits(self.settings.get(&list), &[component])
             }
             // The files that we found may belong to another installation than a script's, so they rule nothing out.
@@ -170,7 +170,7 @@ impl Offer {
     /// For a stack with two ways of running, and one setting that chooses.
     fn either(is_first: bool, first: Mode, second: Mode, pinned_by: Option<String>) -> Self {
         let (current, other) = if is_first { (first, second) } else { (second, first) };
-        Self { current: Mode { env: Vec::new(), ..current }, alternatives: vec![other], pinned_by, ..Self::default() }
+        Self { current, alternatives: vec![other], pinned_by, ..Self::default() }
     }
 
     pub fn transports(&self) -> BTreeSet<Transport> {
@@ -208,6 +208,11 @@ impl Family {
             Self::Contexts(library) => library.name(),
             Self::Nccl => "nccl",
         }
+    }
+
+    /// These reach Omni-Path through a provider, and then take contexts in place of queue pairs.
+    pub fn is_over_libfabric(self) -> bool {
+        [intel_mpi::STACK.name, libfabric::STACK.name].contains(&self.name())
     }
 }
 

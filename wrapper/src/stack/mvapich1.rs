@@ -69,7 +69,7 @@ fn offer(context: &Context) -> Offer {
     };
     let has_xrc = context.fabric.xrc != Some(false);
     Offer {
-        current: Mode { env: Vec::new(), is_mild: false, ..current },
+        current,
         alternatives: [on_demand].into_iter().chain(has_xrc.then_some(xrc)).collect(),
         absent: Vec::from_iter((!has_xrc).then_some((Transport::Xrc, "the adapter lacks it"))),
         pinned_by: [XRC, BLOCKING].into_iter().find(|name| is_on(name)).and_then(|name| settings.describe(name)),

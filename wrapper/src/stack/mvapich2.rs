@@ -189,7 +189,7 @@ fn offer(context: &Context) -> Offer {
         absent.push((Transport::Xrc, "the build or the adapter lacks it"))
     }
     Offer {
-        current: Mode { env: Vec::new(), is_mild: false, ..current },
+        current,
         alternatives,
         absent,
         unpinning: context.without_affinity(&["MV2_ENABLE_AFFINITY"]),

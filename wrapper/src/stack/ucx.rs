@@ -117,7 +117,7 @@ pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
         alternatives.push(large_job.clone());
     }
     Offer {
-        current: if uses_rc { rc } else { Mode { env: Vec::new(), ..large_job } },
+        current: if uses_rc { rc } else { large_job },
         alternatives,
         absent: Vec::from_iter((!has_dc).then_some((Transport::Dc, "it needs a Connect-IB or later Mellanox adapter"))),
         pinned_by: rc_only.then_some(TLS).or(their_threshold).and_then(|name| settings.describe(name)),

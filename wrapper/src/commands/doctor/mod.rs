@@ -20,7 +20,9 @@ fn examine(env: &Env, config: Option<PathBuf>) -> Vec<Check> {
     let (node, limits) = (Snapshot::take(env), Limits::read(env, &Sysfs::of(env)));
     let mut checks = checks::adapters(&node);
     checks.extend(checks::process(&limits));
-    checks.extend(daemons(&limits));
+    if limits.may_lock_any {
+        checks.extend(daemons(&limits));
+    }
     checks.extend(installation(config, env));
     if node.adapters.is_empty() {
         checks.iter_mut().for_each(|check| check.health = check.health.min(Health::Warning));
@@ -70,8 +72,8 @@ pub fn doctor(arguments: &DoctorArguments) -> u8 {
 /// Root's own limit says nothing about a job's, so that is read from the scheduler's daemon.
 fn daemons(limits: &Limits) -> Vec<Check> {
     let check = |daemon: process::Process| {
-        let origin = Origin::of_daemon(&daemon.name)
-            .filter(|_| ["slurmd", "pbs_mom"].contains(&daemon.name.as_str()) && limits.may_lock_any)?;
+        let origin =
+            Origin::of_daemon(&daemon.name).filter(|_| ["slurmd", "pbs_mom"].contains(&daemon.name.as_str()))?;
         let table = text::read(format!("/proc/{}/limits", daemon.pid))?;
         let mut values = table
             .lines()

@@ -114,9 +114,7 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
     };
     let library = match options.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => Some(library),
-        Some(family) if arguments.contexts.is_some() && ["intelmpi", "libfabric"].contains(&family.name()) => {
-            Some(Library::Psm2)
-        }
+        Some(family) if arguments.contexts.is_some() && family.is_over_libfabric() => Some(Library::Psm2),
         None if is_for_here || arguments.contexts.is_some() => {
             contexts::likely_library(&request.context(), &units, arguments.contexts.is_some())
         }

@@ -95,7 +95,7 @@ fn fault(queues: &[Queue], context: &Context) -> Option<String> {
     // From 4.1 the library lowers its own defaults to fit the last queue.
     let adapts = context.version_of(Mpi::OpenMpi).is_none_or(|version| version >= Version(4, 1, 0));
     let limit = |name, default| context.settings.number(name).or((!adapts).then_some(default));
-    let fragment = limit(MAX_SEND_SIZE, 65536).max(limit(EAGER_LIMIT, 12288)).unwrap_or(0);
+    let fragment = limit(MAX_SEND_SIZE, 65536).max(limit(EAGER_LIMIT, model::EAGER_SIZE)).unwrap_or(0);
     let most_buffers = queues.iter().map(|queue| queue.buffers).max()?;
     if first.kind == Kind::Xrc
         && (build_has_xrc(context) == Some(false) || context.fabric.ethernet || context.fabric.xrc == Some(false))
@@ -156,7 +156,7 @@ fn offer(context: &Context) -> Offer {
 
     let bound = context.settings.number(FREE_LIST_MAX).filter(|most| *most > 0);
     Offer {
-        current: Mode { env: Vec::new(), ..model::mode(&queues, bound, context) },
+        current: model::mode(&queues, bound, context),
         alternatives,
         absent,
         pinned_by,
