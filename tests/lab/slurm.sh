@@ -1,16 +1,21 @@
 # shellcheck shell=bash
-# A real Slurm on the host. It has no authentication, which is safe only in the loopback-only network of `host`.
+# A real Slurm, with a slurmd on each node. It has no authentication, which is safe only in the sandbox's network.
 
-# start_slurm NODES CPUS [MORE_CONFIGURATION]: nodes n1, n2 and so on, in the partition `lab`.
+are_nodes_idle() {
+  [[ $(sinfo --noheader --states idle --format %D) == "$1" ]]
+}
+
+# start_slurm NODES CPUS [CONFIGURATION_LINE]...: nodes n1, n2 and so on, in the partition `lab`.
 start_slurm() {
-  local state=$HOME/slurm node
-  ip address add 127.0.0.2/8 dev lo # Slurm's name look-up fails with 127.0.0.1 alone
-  mkdir -p "$state/saved"
+  local state=/run/lab/slurm node
+  ip address replace 127.0.0.2/8 dev lo # Slurm's name look-up fails with 127.0.0.1 alone
+  rm -rf $state
+  mkdir -p $state/saved
   export SLURM_CONF=$state/slurm.conf
-  echo CgroupPlugin=cgroup/v1 >"$state/cgroup.conf"
-  cat >"$SLURM_CONF" <<CONF
+  echo CgroupPlugin=cgroup/v1 >$state/cgroup.conf
+  cat >$SLURM_CONF <<CONF
 ClusterName=lab
-SlurmctldHost=$(hostname -s)(127.0.0.1)
+SlurmctldHost=head(127.0.0.1)
 SlurmUser=root
 AuthType=auth/none
 CredType=cred/none
@@ -20,7 +25,7 @@ SlurmctldPidFile=$state/slurmctld.pid
 SlurmdPidFile=$state/%n.pid
 SlurmctldLogFile=$state/slurmctld.log
 SlurmdLogFile=$state/%n.log
-TmpFS=$state/%n
+TmpFS=$TMPDIR
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
@@ -28,16 +33,44 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MailProg=/bin/true
-${3:-}
-NodeName=n[1-$1] NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 Port=[16821-$((16820 + $1))] CPUs=$2
+$(printf '%s\n' "${@:3}")
+NodeName=n[1-$1] Port=[16821-$((16820 + $1))] CPUs=$2
 PartitionName=lab Nodes=ALL Default=YES State=UP
 CONF
   LD_PRELOAD='' slurmctld -c -i
-  for ((node = 1; node <= $1; node++)); do mkdir "$state/n$node" && LD_PRELOAD='' slurmd -c -N "n$node"; done
-  for _ in {1..300}; do
-    [[ $(sinfo -h -t idle -o %D) == "$1" ]] && return
-    sleep 0.1
+  for ((node = 1; node <= $1; node++)); do
+    mkdir $state/n$node
+    start_node n$node
+    LD_PRELOAD='' on n$node slurmd -c -N n$node
   done
-  echo "Slurm did not start" >&2
-  exit 99
+  wait_until are_nodes_idle "$1"
+}
+
+# start_slurm_with_hooks [CONFIGURATION_LINE]...: three nodes of four CPUs.
+start_slurm_with_hooks() {
+  start_slurm 3 4 "TaskProlog=$HOOKS/slurm/task-prolog" "Prolog=$HOOKS/slurm/prolog" "Epilog=$HOOKS/slurm/epilog" "$@"
+  export OMPI_MCA_rtc=^hwloc OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
+}
+
+has_ended() {
+  [[ ! -d /proc/$1 ]]
+}
+
+stop_slurm() {
+  local file pid
+  for file in /run/lab/slurm/*.pid; do
+    pid=$(<"$file")
+    kill -KILL "$pid"
+    wait_until has_ended "$pid"
+  done
+}
+
+# batch SCRIPT: runs it under bash as a job of 4, 2 and 1 tasks, for the checks to read. Its stdout ends with
+# `ended STATUS`.
+batch() {
+  rm -f batch.out batch.err
+  put batch.sh '#!/bin/bash' "$1" 'echo ended $?'
+  sbatch --quiet --nodes 3 --ntasks 7 --output batch.out --error batch.err batch.sh
+  wait_until grep -q -s ^ended batch.out
+  succeeds sh -c 'cat batch.out; cat batch.err >&2'
 }

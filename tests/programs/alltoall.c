@@ -61,6 +61,8 @@ int main(int argc, char **argv)
     if (rank == 0) {
         printf("alltoall %s ranks=%d", all_wrong ? "WRONG" : "ok", size);
         print_kernel_counts();
+        if (argc > 2)
+            wrong += system(argv[2]) != 0;
         if (getenv("WHILE_CONNECTED"))
             wrong += system(getenv("WHILE_CONNECTED")) != 0;
     }

@@ -13,7 +13,8 @@ enum { MOST = 4096, UNTOUCHED = 4242 };
 static struct ibv_qp *qps[MOST];
 static struct mlx5dv_devx_obj *objects[MOST];
 static struct ibv_mr *regions[MOST];
-static int qp_count, object_count, region_count;
+static void *maps[MOST];
+static int qp_count, object_count, region_count, map_count;
 
 #define IS(name) (strcmp(word, name) == 0)
 
@@ -44,6 +45,17 @@ static struct ibv_qp *create(const char *word)
         return efadv_create_qp_ex(context, &extended, NULL, 0);
     CHECK(IS("rc") || IS("ud") || IS("extended") || IS("xrc"));
     return IS("rc") || IS("ud") ? ibv_create_qp(pd, &plain) : ibv_create_qp_ex(context, &extended);
+}
+
+/* Pages with alternating protections, which the kernel cannot merge, until there can be no more. */
+static void use_maps(void)
+{
+    for (; map_count < MOST; map_count++) {
+        maps[map_count] = mmap(NULL, 1, map_count % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (maps[map_count] == MAP_FAILED)
+            return;
+    }
+    CHECK(!"vm.max_map_count is low");
 }
 
 static void step(const char *word, const char *text)
@@ -87,8 +99,10 @@ static void step(const char *word, const char *text)
         if (note(objects[object_count] = mlx5dv_devx_obj_create(context, command, sizeof command, reply, sizeof reply)))
             object_count++;
     } else if (IS("use_maps")) {
-        while (mmap(NULL, 1, (value ^= PROT_READ) & PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED)
-            ;
+        use_maps();
+    } else if (IS("free_maps")) {
+        while (map_count)
+            munmap(maps[--map_count], 1);
     } else if (IS("use_heap")) {
         for (void *volatile block = &value; block;)
             block = malloc(value);

@@ -25,6 +25,9 @@ impl Machine {
         let io = tempfile::tempdir().unwrap().keep();
         let mut command = Command::new(root().join("tests/lab/vm"));
         command.arg(root().join("tests/lab/serve")).env("LAB_IO", &io).env("TARGET", BUILT.join("release"));
+        if let Some(checkout) = std::env::var_os("LAB_PRODUCT") {
+            command.env("TARGET", PathBuf::from(checkout).join("target/release"));
+        }
         let mut vm = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut machine = Self { replies: BufReader::new(vm.stdout.take().unwrap()), vm, io };
         assert_eq!(machine.reply(), "ready", "the lab did not start");
@@ -69,4 +72,11 @@ impl Drop for Guest {
         IDLE.lock().unwrap().push(machine);
         RETURNED.notify_one();
     }
+}
+
+/// Runs a scenario's function. Returns its stdout, or if it fails all that it printed.
+pub fn run(file: &std::path::Path, function: &str) -> Result<String, String> {
+    let script = format!("source $ROOT/tests/lab/checks.sh; start_checking; source {}; {function}", file.display());
+    let output = Guest::fresh().run(&script);
+    if output.status == 0 { Ok(output.stdout) } else { Err(output.stdout + &output.stderr) }
 }

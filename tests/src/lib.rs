@@ -1,8 +1,11 @@
 //! Runs shell scripts against the built product: on this machine, or in the lab's guest.
 #![forbid(unsafe_code)]
 
-mod guest;
+pub mod guest;
+pub mod needs;
 mod output;
+pub mod sandbox;
+pub mod scenario;
 
 pub use guest::Guest;
 pub use output::Output;

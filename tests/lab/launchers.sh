@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# The real launchers, in the sandbox and in the guest. Each takes a host list such as n1:3,n2:2, then the command.
+
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export HWLOC_PLUGINS_PATH=/nonexistent # they take a fifth of a job's time, and find nothing here
+
+# job COMMAND...: a job that has run out of something may hang, so each has a time limit.
+job() {
+  timeout --kill-after 5 "${JOB_TIMEOUT:-120}" "$@" </dev/null
+}
+
+openmpi() {
+  start_nodes "$1"
+  job mpirun.openmpi --mca plm_rsh_agent node-ssh --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc \
+    --mca mpi_yield_when_idle 1 --bind-to none -H "$@"
+}
+
+mpich() {
+  start_nodes "$1"
+  job mpirun.mpich -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts "$@"
+}
+
+# Open MPI 5 from conda-forge, with the current UCX.
+openmpi5() {
+  start_nodes "$1"
+  job "$TOOLS/openmpi/bin/mpirun" --prtemca plm_ssh_agent "$(command -v node-ssh)" \
+    --prtemca plm_ssh_no_tree_spawn 1 --mca mpi_yield_when_idle 1 --bind-to none -H "$@"
+}
+
+# hydra_of TOOL HOSTS COMMAND...: the mpirun of conda-forge's mpich or mvapich.
+hydra_of() {
+  start_nodes "$2"
+  job "$TOOLS/$1/bin/mpiexec.hydra" -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts "${@:2}"
+}
+
+intel_mpi() {
+  local root=$TOOLS/intelmpi
+  start_nodes "$1"
+  tr , '\n' <<<"$1" >"$HOME/machines"
+  I_MPI_ROOT=$root FI_PROVIDER_PATH=$root/lib LD_LIBRARY_PATH=$root/lib I_MPI_PIN=0 job "$root/bin/mpiexec.hydra" \
+    -bootstrap ssh -bootstrap-exec "$(command -v node-ssh)" -machinefile "$HOME/machines" "${@:2}"
+}
+
+# Debian's own configuration file switches these stacks of Open MPI off.
+use_ucx() {
+  export OMPI_MCA_pml=ucx OMPI_MCA_btl=self OMPI_MCA_osc=^ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any
+}
+
+use_openib() {
+  export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,openib OMPI_MCA_btl_openib_allow_ib=1
+  export OMPI_MCA_btl_openib_cpc_include=udcm OMPI_MCA_btl_openib_warn_default_gid_prefix=0
+  export OMPI_MCA_btl_openib_warn_no_device_params_found=0
+}
+
+# openib's variable for its receive queues, and the value that halves its QPs.
+export QUEUES=OMPI_MCA_btl_openib_receive_queues TWO_QUEUES=S,12288,1024,1008,64:S,65536,1024,1008,64
+
+# as_rank RANKS NODES COMMAND...: runs a command with the variables that Open MPI gives rank 0.
+as_rank() {
+  OMPI_COMM_WORLD_SIZE=$1 OMPI_MCA_orte_num_nodes=$2 OMPI_COMM_WORLD_LOCAL_SIZE=$((($1 + $2 - 1) / $2)) \
+    OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_LOCAL_RANK=0 "${@:3}"
+}
+
+# ranks COUNT COMMAND...: starts one node's part of a two-node job, with the variables that Open MPI would give.
+ranks() {
+  local rank pid pids=() worst=0 launch=${JOB:-$SRANDOM}
+  for ((rank = 0; rank < $1; rank++)); do
+    PMIX_NAMESPACE=$launch OMPI_COMM_WORLD_SIZE=$(($1 * 2)) OMPI_MCA_orte_num_nodes=2 OMPI_COMM_WORLD_LOCAL_SIZE=$1 \
+      OMPI_COMM_WORLD_RANK=$rank OMPI_COMM_WORLD_LOCAL_RANK=$rank "${@:2}" &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || worst=$?; done
+  return "$worst"
+}

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Files, users and services of the machine that a scenario runs on.
+
+# put FILE LINE...
+put() {
+  mkdir -p "$(dirname "$1")"
+  printf '%s\n' "${@:2}" >"$1"
+}
+
+# put_script FILE LINE...: an executable one for sh.
+put_script() {
+  put "$1" '#!/bin/sh' "${@:2}"
+  chmod +x "$1"
+}
+
+# site_file LINE...
+site_file() {
+  put /etc/qpguard.toml "$@"
+}
+
+# as_user UID COMMAND...: only real root can.
+as_user() {
+  setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
+}
+
+# mock_adapter NAME: a sysfs under $SYSFS_PATH, with an InfiniBand adapter that cannot be opened.
+mock_adapter() {
+  export SYSFS_PATH=$HOME/sys
+  put "$SYSFS_PATH/class/infiniband/$1/ports/1/state" '4: ACTIVE'
+  put "$SYSFS_PATH/class/infiniband/$1/ports/1/link_layer" InfiniBand
+}
+
+# Puts an empty /sys/class in place, apart from the network's part, for a mock driver to fill.
+mock_sys_class() {
+  cp -RP /sys/class/net "$TMPDIR/net"
+  mount -t tmpfs -o mode=755 tmpfs /sys/class
+  mv "$TMPDIR/net" /sys/class/net
+}
+
+fill_dev_shm() {
+  mount -o remount,size=4k /dev/shm
+  fallocate --length 4k /dev/shm/filler 2>/dev/null || [[ $(stat --file-system --format %a /dev/shm) == 0 ]]
+}
+
+# Appends the system log to ./syslog.
+listen_to_syslog() {
+  socat -u UNIX-RECV:/dev/log,mode=666 CREATE:syslog &
+  disown
+  wait_until test -S /dev/log
+}
+
+# count_files PATTERN: those in qpguard's folders on this node.
+count_files() {
+  find /dev/shm -mindepth 2 -name "$1" | wc -l
+}

@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Mock ConnectX-6 adapters on every node of the sandbox, for the real libibverbs and libmlx5.
+
+# mlx5_fabric [NAME=NUMBER]...: gives every node adapters with these settings, as if after a reboot.
+mlx5_fabric() {
+  local setting adapters=1 uars=8192 unit
+  for setting; do
+    case $setting in
+      adapters=*) adapters=${setting#*=} ;;
+      uars=*) uars=${setting#*=} ;;
+    esac
+  done
+  [[ -d /dev/infiniband ]] || plug_in_driver
+  wait_until mlx5-control reboot
+  mlx5-control set all "$@"
+  clear_nodes
+
+  rm -rf /sys/class/{pci,infiniband,infiniband_verbs}
+  mkdir /sys/class/infiniband
+  put /sys/class/infiniband_verbs/abi_version 6
+  # Last first, after which libibverbs lists mlx5_0 first.
+  for ((unit = adapters - 1; unit >= 0; unit--)); do add_to_sysfs $unit "$uars"; done
+}
+
+# mlx5_node NODE NAME=NUMBER...: makes one node differ from the fabric. Its sysfs stays as it is.
+mlx5_node() {
+  mlx5-control set "${1#n}" "${@:2}"
+}
+
+plug_in_driver() {
+  local file
+  mock_sys_class
+  mkdir -p /dev/infiniband /sys/class/drivers/mlx5_core
+  for file in /dev/infiniband/uverbs{0..7}; do
+    touch "$file"
+    mount --bind /dev/null "$file"
+  done
+  # Not in LD_PRELOAD, which is the job's own to set.
+  echo "$LAB/mlx5-preload.so" >/etc/ld.so.preload
+}
+
+# add_to_sysfs UNIT UARS
+add_to_sysfs() {
+  local pci=/sys/class/pci/0000:1$1:00.0 verbs=/sys/class/infiniband_verbs/uverbs$1
+  local adapter=$pci/infiniband/mlx5_$1 guid=0200:0000:0000:000$(($1 + 1)) bar=$((1 << 40)) file content
+  mkdir -p "$adapter"/ports/1/{gids,pkeys} "$verbs"
+  while read -r file content; do echo "$content" >"$file"; done <<END
+$pci/modalias pci:v000015B3d0000101Bsv000015B3sd00000007bc02sc07i00
+$pci/vendor 0x15b3
+$pci/device 0x101b
+$pci/numa_node 0
+$pci/resource $(printf '0x%016x 0x%016x 0x%016x' $bar $((bar + $2 * 4096 - 1)) 0x14220c)
+$pci/current_link_width 16
+$pci/current_link_speed 16.0 GT/s PCIe
+$adapter/node_type 1: CA
+$adapter/node_guid $guid
+$adapter/fw_ver 20.35.1012
+$adapter/board_id MOCK
+$adapter/ports/1/state 4: ACTIVE
+$adapter/ports/1/phys_state 5: LinkUp
+$adapter/ports/1/link_layer InfiniBand
+$adapter/ports/1/rate 200 Gb/sec (4X HDR)
+$adapter/ports/1/gids/0 fe80:0000:0000:0000:$guid
+$adapter/ports/1/pkeys/0 0xffff
+$adapter/ports/1/sm_lid 0x1
+$verbs/ibdev mlx5_$1
+$verbs/abi_version 1
+$verbs/dev 1:3
+END
+  ln -s "$adapter" /sys/class/infiniband/
+  ln -s "$pci" "$adapter/device"
+  ln -s "$pci" "$verbs/device"
+  ln -s /sys/class/drivers/mlx5_core "$pci/driver"
+}
+
+# firmware_peak COUNTER: the most that any one adapter has held since `mlx5_fabric`.
+firmware_peak() {
+  mlx5-control accounts | jq --slurp "map(.peak.$1) | max // 0"
+}
+
+# finishes_over_rdma COMMAND...: an MPI job that loses its adapter can finish over TCP without a word.
+finishes_over_rdma() {
+  local before
+  before=$(firmware_peak sent_bytes)
+  succeeds "$@"
+  holds "$(firmware_peak sent_bytes) > $before"
+}
+
+# dies_of_refusal COMMAND...: the firmware must have refused something.
+dies_of_refusal() {
+  dies "$@"
+  holds "$(firmware_peak refusals) > 0"
+}

@@ -1,0 +1,38 @@
+//! What a scenario can need besides Debian's packages: whether this machine can give it, and getting it.
+
+use crate::root;
+use std::process::{Command, Stdio};
+
+/// The tools that `scripts/fetch-tool` takes from conda-forge.
+const FROM_CONDA_FORGE: [&str; 6] = ["glibc-2.17", "glibc-2.28", "rdma-core", "openmpi", "mpich", "mvapich"];
+
+/// None if this machine can meet the need.
+pub fn obstacle(need: &str) -> Option<&'static str> {
+    if need == "root" && !rustix::process::geteuid().is_root() {
+        return Some("they need root");
+    }
+    if FROM_CONDA_FORGE.contains(&need) && Command::new("micromamba").arg("--version").output().is_err() {
+        return Some("micromamba is not on the PATH");
+    }
+    None
+}
+
+pub fn prepare(need: &str) {
+    match need {
+        "root" | "slow" => {}
+        "packages" => run("scripts/package", &[]),
+        "portable" => run("scripts/build-portable", &[]),
+        tool => {
+            run("scripts/fetch-tool", &[tool]);
+            if ["openmpi", "mpich", "mvapich", "intelmpi"].contains(&tool) {
+                run("tests/lab/build", &[&format!("{tool}/alltoall")]);
+            }
+        }
+    }
+}
+
+/// Runs one of the project's scripts, which must succeed.
+pub fn run(script: &str, arguments: &[&str]) {
+    let status = Command::new(root().join(script)).args(arguments).stdout(Stdio::null()).status().unwrap();
+    assert!(status.success(), "{script} failed");
+}
