@@ -3,6 +3,8 @@
 use crate::causes::Cause;
 use crate::identity::{self, Identity};
 use crate::process::Process;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -105,14 +107,18 @@ impl Folder {
         append(&self.path(&failures_name(cause)), ".");
         if let Some(batch_job) = identity.batch_job.filter(|_| identity.is_recorded) {
             self.record(batch_job, message.lines().next().unwrap_or_default().trim_start_matches("qpguard: "));
+            self.trim_records();
         }
     }
 
-    /// Keeps a line for a batch job's epilog.
+    /// Keeps a line for a batch job's epilog. Call `trim_records` after the last.
     pub fn record(&self, batch_job: u64, line: &str) {
-        /// In case no epilog ever comes.
-        const MOST_RECORDS: usize = 256;
         append(&self.path(&format!("{batch_job}{RECORD}")), &format!("{line}\n"));
+    }
+
+    /// In case no epilog ever comes.
+    pub fn trim_records(&self) {
+        const MOST_RECORDS: usize = 256;
         self.keep_newest(RECORD, MOST_RECORDS);
     }
 
@@ -126,13 +132,16 @@ impl Folder {
     }
 
     pub fn keep_newest(&self, suffix: &str, most: usize) {
-        let mut files = self.files_ending(suffix);
-        while files.len() > most {
-            let oldest = files
-                .iter()
-                .enumerate()
-                .min_by_key(|(_, path)| fs::metadata(path).map_or(0, |found| found.atime().max(found.mtime())));
-            let _ = fs::remove_file(files.swap_remove(oldest.map_or(0, |(index, _)| index)));
+        let files = self.files_ending(suffix);
+        if files.len() <= most {
+            return;
+        }
+        let last_use = |path: &PathBuf| fs::metadata(path).map_or(0, |found| found.atime().max(found.mtime()));
+        let mut oldest_first: BinaryHeap<_> = files.into_iter().map(|path| Reverse((last_use(&path), path))).collect();
+        while oldest_first.len() > most
+            && let Some(Reverse((_, oldest))) = oldest_first.pop()
+        {
+            let _ = fs::remove_file(oldest);
         }
     }
 

@@ -14,11 +14,28 @@ pub struct Symbol {
 pub const LIBIBVERBS: &CStr = c"libibverbs.so.1";
 
 impl Symbol {
-    /// The next definition after the calling object: another preload's, else the library's.
+    /// The next definition after the calling object: another preload's, else the library's. It loads nothing, since
+    /// a program that has no such library may only be probing for one.
     pub fn find(&self) -> Option<NonNull<c_void>> {
-        let found = self.find_in(libc::RTLD_NEXT).or_else(|| self.find_in(open(self.library)?.as_ptr()));
+        let found = self
+            .find_in(libc::RTLD_NEXT)
+            .or_else(|| self.find_in_loaded(self.library))
+            .or_else(|| objects_after_ours().iter().find_map(|object| self.find_in_loaded(object)));
         // SAFETY: takes no argument. A failed look-up of ours must not show in the program's next dlerror.
         unsafe { libc::dlerror() };
+        found
+    }
+
+    /// RTLD_NEXT cannot see what a plugin loaded with RTLD_LOCAL, so this goes by handle. A handle that serves is
+    /// never closed: unloading the plugin must not unmap a function that we remember.
+    fn find_in_loaded(&self, object: &CStr) -> Option<NonNull<c_void>> {
+        // SAFETY: the name ends in NUL.
+        let handle = NonNull::new(unsafe { libc::dlopen(object.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?;
+        let found = self.find_in(handle.as_ptr());
+        if found.is_none() {
+            // SAFETY: this gives back the reference that was taken above, and nothing from it is kept.
+            unsafe { libc::dlclose(handle.as_ptr()) };
+        }
         found
     }
 
@@ -42,33 +59,33 @@ fn object_of(address: NonNull<c_void>) -> Option<*mut c_void> {
     unsafe { (libc::dladdr(address.as_ptr(), info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase) }
 }
 
-/// RTLD_NEXT cannot see what a plugin loaded with RTLD_LOCAL, so this goes by handle. The handle is never
-/// closed: unloading the plugin must not unmap a function that we remember.
-fn open(library: &CStr) -> Option<NonNull<c_void>> {
+/// Loads a library for good. Returns whether it could.
+pub fn load(library: &CStr) -> bool {
     // SAFETY: the name ends in NUL.
-    let open = |name: &CStr, flags| NonNull::new(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | flags) });
-    open(library, libc::RTLD_NOLOAD)
-        .or_else(|| open(&renamed_copy(library)?, libc::RTLD_NOLOAD))
-        .or_else(|| open(library, libc::RTLD_LOCAL))
+    unsafe { !libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL).is_null() }
 }
 
-/// A loaded copy under a name such as `libibverbs-1a2b3c4d.so.1`, as Python wheels carry it.
-fn renamed_copy(library: &CStr) -> Option<CString> {
+/// One of these may be the library under another name, as Python wheels carry it, or a plugin with verbs of its own
+/// that load the library when they are first called. Those before ours would call us back.
+fn objects_after_ours() -> Vec<CString> {
     struct Search {
-        prefix: String,
-        found: Option<CString>,
+        ours: usize,
+        is_past_ours: bool,
+        paths: Vec<CString>,
     }
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid entry with a name, and the `Search` given below.
-        let (path, search) = unsafe { (CStr::from_ptr((*object).dlpi_name), &mut *search.cast::<Search>()) };
-        let name = path.to_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-        if name.starts_with(search.prefix.as_bytes()) {
-            search.found = Some(path.to_owned());
+        let (path, base, search) =
+            unsafe { (CStr::from_ptr((*object).dlpi_name), (*object).dlpi_addr, &mut *search.cast::<Search>()) };
+        if search.is_past_ours {
+            search.paths.push(path.to_owned());
         }
-        search.found.is_some().into()
+        search.is_past_ours |= base as usize == search.ours;
+        0
     }
-    let mut search = Search { prefix: format!("{}-", library.to_str().ok()?.split('.').next()?), found: None };
+    let Some(ours) = object_of(NonNull::from(LIBIBVERBS).cast()) else { return Vec::new() };
+    let mut search = Search { ours: ours.addr(), is_past_ours: false, paths: Vec::new() };
     // SAFETY: `search` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.found
+    search.paths
 }

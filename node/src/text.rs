@@ -48,14 +48,19 @@ pub fn fingerprint(bytes: &[u8]) -> u64 {
 }
 
 /// A small text file, trimmed. Never waits on a FIFO, and never reads a device without end.
-pub fn read(path: impl AsRef<Path>) -> Option<String> {
+pub fn try_read(path: impl AsRef<Path>) -> std::io::Result<String> {
     use std::io::Read;
     use std::os::unix::fs::OpenOptionsExt;
     const LONGEST: u64 = 1 << 20;
-    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
+    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     let mut content = Vec::with_capacity(4096);
-    file.take(LONGEST).read_to_end(&mut content).ok()?;
-    Some(String::from_utf8_lossy(&content).trim().to_owned())
+    file.take(LONGEST).read_to_end(&mut content)?;
+    Ok(String::from_utf8_lossy(&content).trim().to_owned())
+}
+
+/// `try_read`, where the reason for a failure does not matter.
+pub fn read(path: impl AsRef<Path>) -> Option<String> {
+    try_read(path).ok()
 }
 
 #[cfg(test)]

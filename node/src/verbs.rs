@@ -1,6 +1,6 @@
 //! The leading fields of the libibverbs structures that we read. A test checks them against the real headers.
 
-use crate::symbol::{LIBIBVERBS, Symbol};
+use crate::symbol::{self, LIBIBVERBS, Symbol};
 use std::ffi::{c_int, c_void};
 
 #[repr(C)]
@@ -10,6 +10,7 @@ pub struct Device {
     pub name: [u8; 64],
 }
 
+/// Other threads change a context, so it is never borrowed: each function below reads one field through a pointer.
 #[repr(C)]
 pub struct Context {
     pub device: *const Device,
@@ -24,6 +25,20 @@ pub struct Context {
 impl Context {
     /// # Safety
     /// `context` must be open.
+    pub unsafe fn device(context: *const Self) -> *const Device {
+        // SAFETY: the field is set at the open, and never again.
+        unsafe { (*context).device }
+    }
+
+    /// # Safety
+    /// `context` must be open.
+    pub unsafe fn async_fd(context: *const Self) -> c_int {
+        // SAFETY: the field is set at the open, and never again.
+        unsafe { (*context).async_fd }
+    }
+
+    /// # Safety
+    /// `context` must be open.
     pub unsafe fn poll_cq_slot(context: *mut Self) -> *mut usize {
         // SAFETY: as the caller promises.
         unsafe { (&raw mut (*context).operations).cast::<usize>().add(11) }
@@ -36,7 +51,7 @@ impl Context {
     pub unsafe fn create_qp_ex_slot(context: *mut Self) -> Option<*mut usize> {
         const WORDS_BEFORE: usize = 7;
         let words = context.cast::<usize>();
-        // SAFETY: as the caller promises, and the words before it are read only if the library says they exist.
+        // SAFETY: the context is open, and the words before it are read only if the library says they exist.
         unsafe {
             ((*context).abi_compat == usize::MAX
                 && *words.sub(1) >= size_of::<Self>() + WORDS_BEFORE * size_of::<usize>())
@@ -188,8 +203,11 @@ pub unsafe fn query_device(context: *mut Context) -> Option<DeviceAttr> {
     (status? == 0).then_some(attributes)
 }
 
-/// Opens and queries every adapter. It frees nothing, so it belongs in a process that then exits.
-pub fn query_all() -> Vec<(String, DeviceAttr)> {
+/// Opens and queries these adapters. It frees nothing, so it belongs in a process that then exits.
+pub fn query_named(names: &[String]) -> Vec<(String, DeviceAttr)> {
+    if !symbol::load(LIBIBVERBS) {
+        return Vec::new();
+    }
     let mut count: c_int = 0;
     // SAFETY: these are the functions' signatures; the list has `count` valid entries and is never freed.
     unsafe {
@@ -200,6 +218,7 @@ pub fn query_all() -> Vec<(String, DeviceAttr)> {
             let context = call!(c"ibv_open_device" as unsafe extern "C" fn(*const Device) -> *mut Context, *device)?;
             Some(((**device).name(), query_device(std::ptr::NonNull::new(context)?.as_ptr())?))
         };
-        std::slice::from_raw_parts(list, count.max(0) as usize).iter().filter_map(query).collect()
+        let devices = std::slice::from_raw_parts(list, count.max(0) as usize);
+        devices.iter().filter(|device| names.contains(&(***device).name())).filter_map(query).collect()
     }
 }

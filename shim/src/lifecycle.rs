@@ -5,10 +5,10 @@ use crate::rank::Rank;
 use crate::real::quietly;
 use qpguard_node::env::NOTICE;
 use qpguard_node::{sys, text};
-use std::ffi::c_char;
-use std::ptr;
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
 
 /// Not a lock: a child forked while another thread is setting it up must not wait for that thread.
 static RANK: AtomicPtr<Rank> = AtomicPtr::new(ptr::null_mut());
@@ -49,12 +49,24 @@ fn start() -> Option<&'static Rank> {
 fn on_load() {
     quietly(|| {
         register_handlers();
-        if let Ok(notice) = std::env::var(NOTICE) {
+        if let Some(notice) = take_notice() {
             sys::say(&notice.split('\t').map(text::printable).collect::<Vec<_>>().join("\n"));
-            // SAFETY: a preload's constructor runs before the program has threads.
-            unsafe { std::env::remove_var(NOTICE) };
         }
     });
+}
+
+/// Empties the variable, so that the program's children do not say it again. `unsetenv` would move the other
+/// variables under the threads that earlier constructors have started.
+fn take_notice() -> Option<String> {
+    let name = CString::new(NOTICE).ok()?;
+    // SAFETY: getenv returns null or a string that ends in NUL. A variable that came with exec lies in writable
+    // memory, and a thread that reads it meanwhile finds a whole string, with or without the one byte's change.
+    unsafe {
+        let value = NonNull::new(libc::getenv(name.as_ptr()))?;
+        let notice = CStr::from_ptr(value.as_ptr()).to_string_lossy().into_owned();
+        AtomicU8::from_ptr(value.as_ptr().cast()).store(0, Relaxed);
+        Some(notice)
+    }
 }
 
 fn register_handlers() {

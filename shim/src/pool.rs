@@ -45,6 +45,9 @@ impl Parked {
 
 pub struct Pool {
     pub lent: Table<Lent>,
+    /// The CQs that `ibv_create_cq` made. Any other may be polled with no lock, and a parked QP can be destroyed by
+    /// any thread, which makes the provider go through its CQs.
+    pub locked_cqs: Table<()>,
     /// Oldest first. It never grows past its first capacity, so nothing is allocated under the lock.
     parked: Mutex<VecDeque<Parked>>,
     depth: usize,
@@ -57,6 +60,7 @@ impl Pool {
     pub fn new(depth: usize) -> Self {
         Self {
             lent: Table::new(),
+            locked_cqs: Table::new(),
             parked: Mutex::new(VecDeque::with_capacity(depth)),
             depth,
             tick: AtomicU64::new(0),

@@ -94,11 +94,6 @@ impl Rank {
         Some(self.account()?.claim_qp(self.options.quota?))
     }
 
-    /// A QP that was made keeps its claim until it is destroyed.
-    pub fn settle_claim(&self, was_made: bool) {
-        self.account().filter(|_| !was_made).inspect(|account| account.release_claims(1));
-    }
-
     /// QPGUARD_ROUTE names the adapter that the wrapper chose, or is `spread` for us to choose.
     pub fn routed_adapter(&self) -> Option<&str> {
         let choose = || {
@@ -112,26 +107,29 @@ impl Rank {
             }
             Some(chosen.ok()?.name)
         };
-        match self.env.get("QPGUARD_ROUTE")? {
-            "spread" => self.routed_adapter.get_or_init(|| Box::new(choose())).as_deref(),
-            name => Some(name),
+        let route = self.env.get("QPGUARD_ROUTE")?.trim();
+        if route.eq_ignore_ascii_case("spread") {
+            return self.routed_adapter.get_or_init(|| Box::new(choose())).as_deref();
         }
+        Some(route)
     }
 
-    pub fn qp_created(&self, device: Device, kind: Kind) {
+    /// Returns whether the ledger has it.
+    pub fn qp_created(&self, device: Device, kind: Kind) -> bool {
         self.reporter.created(true);
         self.has_waited_in_vain.store(false, Relaxed);
-        if let (Some(account), Some(open)) = (self.account(), self.open_device(device)) {
-            open.add_qp(kind);
-            if let Some(peak) = account.add_qp(open.adapter(), kind) {
-                diagnose::at_new_peak(self, peak, open.max_qp(), || device.name());
-            }
+        let (Some(account), Some(open)) = (self.account(), self.open_device(device)) else { return false };
+        open.add_qp(kind);
+        if let Some(peak) = account.add_qp(open.adapter(), kind) {
+            diagnose::at_new_peak(self, peak, open.max_qp(), || device.name());
         }
+        true
     }
 
     pub fn memory_registered(&self, device: Device, region: usize, bytes: u64) {
-        if let (Some(account), Some(open)) = (self.account(), self.open_device(device)) {
-            self.handles.insert(region, Held::Memory { context: device.id(), bytes });
+        if let (Some(account), Some(open)) = (self.account(), self.open_device(device))
+            && self.handles.insert(region, Held::Memory { context: device.id(), bytes })
+        {
             open.add_registered(bytes);
             account.add_registered(bytes);
         }

@@ -38,6 +38,16 @@ impl<T> Refusal for *mut T {
     }
 }
 
+impl Refusal for () {
+    fn refuse(_: c_int) {}
+}
+
+impl Refusal for u64 {
+    fn refuse(_: c_int) -> Self {
+        0
+    }
+}
+
 impl Refusal for c_int {
     fn refuse(errno: c_int) -> Self {
         set_errno(errno);

@@ -2,46 +2,74 @@
 //!
 //! It never allocates or frees under a lock: UCX hooks the allocator, and may call a verb from there.
 
+use rustc_hash::FxHashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-const BUCKETS: usize = 1021;
+/// So that threads seldom meet. A prime, since addresses are multiples of a block's size.
+const SHARDS: usize = 61;
 
-struct Entry<T> {
-    key: usize,
-    value: T,
-    next: Chain<T>,
-}
+type Shard<T> = FxHashMap<usize, T>;
 
-type Chain<T> = Option<Box<Entry<T>>>;
-
-pub struct Table<T>(Vec<Mutex<Chain<T>>>);
+pub struct Table<T>(Vec<Mutex<Shard<T>>>);
 
 impl<T: Copy> Table<T> {
     pub fn new() -> Self {
-        Self(std::iter::repeat_with(|| Mutex::new(None)).take(BUCKETS).collect())
+        Self(std::iter::repeat_with(Mutex::default).take(SHARDS).collect())
     }
 
-    fn chain(&self, key: usize) -> Option<MutexGuard<'_, Chain<T>>> {
-        Some(self.0.get(key % BUCKETS)?.lock().unwrap_or_else(PoisonError::into_inner))
+    fn shard(&self, key: usize) -> Option<MutexGuard<'_, Shard<T>>> {
+        Some(self.0.get(key % SHARDS)?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub fn insert(&self, key: usize, value: T) {
-        let mut entry = Box::new(Entry { key, value, next: None });
-        if let Some(mut chain) = self.chain(key) {
-            entry.next = chain.take();
-            *chain = Some(entry);
+    /// Returns whether there was memory for it.
+    pub fn insert(&self, key: usize, value: T) -> bool {
+        // Declared before the lock, so that it is freed after the lock is released.
+        let mut spare = Shard::default();
+        loop {
+            let Some(mut shard) = self.shard(key) else { return false };
+            if shard.len() == shard.capacity() && shard.len() < spare.capacity() {
+                for (key, value) in shard.drain() {
+                    spare.insert(key, value);
+                }
+                std::mem::swap(&mut *shard, &mut spare);
+            }
+            if shard.len() < shard.capacity() {
+                shard.insert(key, value);
+                return true;
+            }
+            let wanted = 2 * shard.len() + 8;
+            drop(shard);
+            if spare.try_reserve(wanted).is_err() {
+                return false;
+            }
         }
+    }
+
+    pub fn contains(&self, key: usize) -> bool {
+        self.shard(key).is_some_and(|shard| shard.contains_key(&key))
     }
 
     pub fn remove(&self, key: usize) -> Option<T> {
-        let mut chain = self.chain(key)?;
-        let mut link = &mut *chain;
-        while link.as_ref()?.key != key {
-            link = &mut link.as_mut()?.next;
+        self.shard(key)?.remove(&key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_lost_while_threads_make_it_grow() {
+        let table = Table::new();
+        let keys_of = |thread: usize| (0..20_000).map(move |index| (index * 4 + thread) * 16);
+        std::thread::scope(|scope| {
+            for thread in 0..4 {
+                let table = &table;
+                scope.spawn(move || keys_of(thread).for_each(|key| assert!(table.insert(key, key + 1))));
+            }
+        });
+        for key in (0..4).flat_map(keys_of) {
+            assert_eq!((table.remove(key), table.contains(key)), (Some(key + 1), false));
         }
-        let mut entry = link.take()?;
-        *link = entry.next.take();
-        drop(chain);
-        Some(entry.value)
     }
 }

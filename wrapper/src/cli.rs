@@ -34,12 +34,12 @@ pub enum Command {
     Status(StatusArguments),
     /// Print what the wrapper would set, for a scheduler's hook or for preloading by hand
     Exports(ExportsArguments),
-    /// Do the work of a scheduler's prolog or epilog
+    /// Do the work of a scheduler's prolog or epilog, or of the fork agent
     #[command(hide = true, subcommand)]
     Hook(Hook),
-    /// Print what libibverbs says of each adapter
+    /// Print what libibverbs says of these adapters
     #[command(hide = true)]
-    QueryAdapters,
+    QueryAdapters { names: Vec<String> },
 }
 
 #[derive(Args, Default)]
@@ -143,6 +143,11 @@ pub enum Hook {
         job: u64,
         #[arg(long)]
         user: u32,
+    },
+    /// The wrapper, held back by the job's QPGUARD_MODE
+    Rank {
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
     },
 }
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_OUTPUT: usize = 4 << 20;
 
-/// None if the child cannot start or does not finish. Its exit status is not used: with SIGCHLD ignored, as
-/// we may have inherited it, there is none.
+/// None if the child cannot start, does not finish or is killed. Its exit code is not used: with SIGCHLD ignored,
+/// as we may have inherited it, there is none.
 pub fn output(command: &mut Command) -> Option<String> {
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
     let (mut pipe, deadline) = (child.stdout.take()?, Instant::now() + PATIENCE);
@@ -30,6 +30,8 @@ pub fn output(command: &mut Command) -> Option<String> {
             Ok(length) => output.extend_from_slice(&block[..length]),
         }
     }
-    let _ = child.wait();
+    if child.wait().is_ok_and(|status| status.code().is_none()) {
+        return None;
+    }
     Some(String::from_utf8_lossy(&output).into_owned())
 }

@@ -1,80 +1,58 @@
-//! Finds the shim, and adds it to LD_PRELOAD.
+//! Adds the shim to the value of LD_PRELOAD, or takes it out. Pure.
 
-use qpguard_node::folder::{Folder, SHARED_MEMORY};
-use rustix::fs::StatVfsMountFlags;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
-const NAME: &str = "libqpguard.so";
-const CARRIED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libqpguard.so"));
-const CARRIED_NAME: &str = concat!("libqpguard-", env!("BUILD_FINGERPRINT"), ".so");
-/// The modification time that we give a finished copy. Any later write changes it, which one `stat` shows.
-const SEAL: Duration = Duration::from_secs(4_000_000_000);
+pub const VARIABLE: &str = "LD_PRELOAD";
 
-/// The new value of LD_PRELOAD, or None to leave it. Ours goes first, to see the failures of those beneath it.
-pub fn with_shim(current: &OsStr, shim: impl FnOnce() -> Option<PathBuf>) -> Option<OsString> {
-    let current_text = current.to_string_lossy();
-    let mut names = current_text.split([':', ' ']).filter_map(|entry| entry.rsplit('/').next());
-    if names.any(|name| name.starts_with("libqpguard") || is_address_sanitizer(name)) {
+/// The loader splits the list at colons and spaces, and has no quoting.
+fn entries(list: &OsStr) -> impl Iterator<Item = &[u8]> {
+    list.as_bytes().split(|byte| b": ".contains(byte)).filter(|entry| !entry.is_empty())
+}
+
+fn file_name(entry: &[u8]) -> &[u8] {
+    entry.rsplit(|byte| *byte == b'/').next().unwrap_or(entry)
+}
+
+fn is_shim(entry: &[u8]) -> bool {
+    file_name(entry).starts_with(b"libqpguard")
+}
+
+pub fn is_address_sanitizer(library: &[u8]) -> bool {
+    ["libasan.so", "libhwasan.so", "libclang_rt.asan"].iter().any(|name| library.starts_with(name.as_bytes()))
+}
+
+pub fn has_shim(list: &OsStr) -> bool {
+    entries(list).any(is_shim)
+}
+
+/// AddressSanitizer must come first, so nothing can go before it.
+pub fn has_address_sanitizer(list: &OsStr) -> bool {
+    entries(list).map(file_name).any(is_address_sanitizer)
+}
+
+/// Besides splitting the list, the loader expands `$`.
+pub fn can_name(path: &Path) -> bool {
+    !path.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte))
+}
+
+/// Ours goes first, to see the failures of those beneath it.
+pub fn with_shim(list: &OsStr, shim: &Path) -> OsString {
+    let mut value = shim.as_os_str().to_owned();
+    if !list.is_empty() {
+        value.extend([OsStr::new(":"), list]);
+    }
+    value
+}
+
+/// None if nothing else is left.
+pub fn without_shim(list: &OsStr) -> Option<OsString> {
+    let others: Vec<&[u8]> = entries(list).filter(|entry| !is_shim(entry)).collect();
+    if others.is_empty() {
         return None;
     }
-    let mut value = shim()?.into_os_string();
-    if !current.is_empty() {
-        value.extend([OsStr::new(":"), current]);
-    }
-    Some(value)
-}
-
-pub fn is_address_sanitizer(library: &str) -> bool {
-    ["libasan.so", "libhwasan.so", "libclang_rt.asan"].iter().any(|name| library.starts_with(name))
-}
-
-pub fn locate() -> Option<PathBuf> {
-    installed().or_else(|| [SHARED_MEMORY, "/tmp", "/var/tmp"].into_iter().find_map(unpacked_in))
-}
-
-/// The shim beside the executable, or in the `lib` beside its `bin`.
-pub fn installed() -> Option<PathBuf> {
-    let executable = std::env::current_exe().ok()?;
-    let beside = executable.parent()?;
-    let prefix = beside.parent().unwrap_or(beside);
-    // LD_PRELOAD has no quoting, and the loader expands `$`.
-    let is_usable = |path: &PathBuf| {
-        !path.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte))
-            && rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
-    };
-    [beside.join(NAME), prefix.join("lib").join(NAME), prefix.join("lib64").join(NAME)].into_iter().find(is_usable)
-}
-
-fn unpacked_in(parent: &str) -> Option<PathBuf> {
-    if rustix::fs::statvfs(parent).ok()?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
-        return None;
-    }
-    let path = Folder::open_in(Path::new(parent))?.path(CARRIED_NAME);
-    (is_intact(&path) || unpack(&path).is_some()).then_some(path)
-}
-
-fn is_intact(path: &Path) -> bool {
-    fs::symlink_metadata(path).is_ok_and(|found| {
-        found.len() == CARRIED.len() as u64 && found.modified().ok() == Some(SystemTime::UNIX_EPOCH + SEAL)
-    })
-}
-
-/// The file has no name until it is whole, so a rank killed midway leaves nothing behind.
-fn unpack(path: &Path) -> Option<()> {
-    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
-    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::open(path.parent()?, flags, Mode::RUSR | Mode::XUSR).ok()?);
-    file.write_all(CARRIED).and_then(|()| file.set_modified(SystemTime::UNIX_EPOCH + SEAL)).ok()?;
-    let source = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
-    let link = |name: &Path| rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW).is_ok();
-    // Of the ranks that race here, all use the first one's copy. Only a damaged copy is replaced, and in one step.
-    let whole = path.with_extension(std::process::id().to_string());
-    (link(path) || is_intact(path) || (link(&whole) && fs::rename(&whole, path).is_ok())).then_some(())
+    Some(OsString::from_vec(others.join(&b':')))
 }
 
 #[cfg(test)]
@@ -82,11 +60,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn other_preloads_are_kept_and_ours_is_added_once() {
-        let add = |current| with_shim(OsStr::new(current), || Some("/x/libqpguard.so".into()));
-        assert_eq!(add("").unwrap(), "/x/libqpguard.so");
-        assert_eq!(add("a.so b.so").unwrap(), "/x/libqpguard.so:a.so b.so");
-        assert_eq!(add("a.so:/y/libqpguard-12ab.so"), None);
-        assert_eq!(add("/usr/lib/libasan.so.8"), None);
+    fn other_preloads_are_kept_when_ours_is_added() {
+        let shim = Path::new("/x/libqpguard.so");
+        assert_eq!(with_shim("".as_ref(), shim), "/x/libqpguard.so");
+        assert_eq!(with_shim("a.so b.so".as_ref(), shim), "/x/libqpguard.so:a.so b.so");
+    }
+
+    #[test]
+    fn every_copy_of_ours_is_taken_out_and_nothing_else() {
+        let list = "libqpguard.so:a.so /y/libqpguard-12ab.so::/libqpguard/b.so";
+        assert_eq!(without_shim(list.as_ref()).unwrap(), "a.so:/libqpguard/b.so");
+        assert_eq!(without_shim("/x/libqpguard.so:".as_ref()), None);
+        assert!(has_shim(list.as_ref()) && !has_shim("/libqpguard/b.so".as_ref()));
+    }
+
+    #[test]
+    fn address_sanitizer_is_told_by_its_file_name() {
+        assert!(has_address_sanitizer("a.so /usr/lib/libasan.so.8".as_ref()));
+        assert!(!has_address_sanitizer("/libasan.so.d/a.so".as_ref()));
     }
 }

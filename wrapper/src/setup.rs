@@ -1,13 +1,15 @@
 //! The options in force: the user's over the site's, and the adapters that they describe.
 
-use crate::cache::{self, Computed, Source};
+use crate::cache::{self, Answer, Source};
 use crate::fabric::Adapter;
-use crate::options::Options;
-use crate::site::{Place, Site};
+use crate::options::{Mode, Options};
+use crate::site::{self, Entry, Fault, Place};
 use crate::{devinfo, typed};
 use qpguard_node::env::Env;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::fmt;
+use std::io::ErrorKind;
 use std::path::Path;
 
 pub const SITE_FILE: &str = "/etc/qpguard.toml";
@@ -17,8 +19,23 @@ pub struct Setup {
     pub options: Options,
     /// From `--devinfo`.
     pub stated: Option<Vec<Adapter>>,
-    /// Faults of the site's, which never stop a job.
-    pub warnings: Vec<String>,
+}
+
+/// Each holds the file's name and its fault.
+pub enum SetupError {
+    /// In a file that the user named. It stops the job.
+    Users(String),
+    /// In the site's own. The job runs as if qpguard were not there.
+    Sites(String),
+}
+
+impl fmt::Display for SetupError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Users(fault) => write!(out, "{fault}"),
+            Self::Sites(fault) => write!(out, "{fault}. qpguard changes nothing until that is mended"),
+        }
+    }
 }
 
 pub fn place(env: &Env) -> Place<'_> {
@@ -26,45 +43,63 @@ pub fn place(env: &Env) -> Place<'_> {
 }
 
 impl Setup {
-    /// Fails on a fault in what the user gave.
-    pub fn load(typed: Options, place: Place) -> Result<Self, String> {
-        let path = typed.config.as_deref().unwrap_or(Path::new(SITE_FILE));
-        let site = match typed.config.is_some() || path.symlink_metadata().is_ok() {
-            true => parsed("site", path, |content| Ok(Site::parse(content, path))).unwrap_or_else(Site::unreadable),
-            false => Site::default(),
-        };
-        let mut warnings = site.faults.clone();
+    pub fn load(typed: Options, place: Place) -> Result<Self, SetupError> {
+        let path = typed.config.clone().unwrap_or(SITE_FILE.into());
+        let is_users_file = typed.config.is_some();
         let is_users_devinfo = typed.devinfo.is_some();
-        let options = typed.over_site(Options::parse(&site.words(place)).unwrap_or_default());
-        let read = |path: &Path| {
-            parsed("devinfo", path, |content| {
-                devinfo::parse(content).map_err(|why| format!("{}: {why}", path.display()))
-            })
-        };
-        let stated = match options.devinfo.as_deref().map(read) {
-            Some(Err(fault)) if is_users_devinfo => return Err(fault),
-            other => other.and_then(|stated| stated.map_err(|fault| warnings.push(fault)).ok()),
-        };
-        if options.config.is_some() && !warnings.is_empty() {
-            return Err(warnings.join("; "));
+        let in_site_file = if is_users_file { SetupError::Users } else { SetupError::Sites };
+
+        let mut entries = Vec::new();
+        if is_users_file || !is_absent(&path) {
+            entries = read_site_file(&path, place).map_err(in_site_file)?;
         }
-        Ok(Self { options, stated, warnings })
+        let words: Vec<String> = entries.iter().map(|entry| entry.word.clone()).collect();
+        let sites = Options::parse(&words).map_err(|error| in_site_file(format!("{}: {error}", path.display())))?;
+        let options = typed.over_site(sites);
+        if options.mode == Some(Mode::Off) && !is_users_devinfo {
+            return Ok(Self { options, stated: None });
+        }
+
+        match options.devinfo.as_deref().map(read_devinfo).transpose() {
+            Ok(stated) => Ok(Self { options, stated }),
+            Err(reason) if is_users_devinfo => Err(SetupError::Users(reason)),
+            Err(reason) => {
+                let entry = entries.iter().rfind(|entry| entry.word.starts_with("--devinfo="));
+                let fault = Fault { line: entry.map_or(0, |entry| entry.line), reason };
+                Err(in_site_file(fault.describe(&path)))
+            }
+        }
     }
 }
 
-/// A file may be on shared storage, so a node reads it once. A pipe is read every time.
-fn parsed<T: Serialize + DeserializeOwned>(
+/// Any other error may hide a file that says `off`.
+fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
+fn read_site_file(path: &Path, place: Place) -> Result<Vec<Entry>, String> {
+    let parsed = read_once("site", &format!("{place:?}"), path, |content| site::parse(content, path, place))?;
+    parsed.map_err(|fault| fault.describe(path))
+}
+
+fn read_devinfo(path: &Path) -> Result<Vec<Adapter>, String> {
+    read_once("devinfo", "", path, devinfo::parse)?.map_err(|why| format!("{}: {why}", path.display()))
+}
+
+/// A file may be on shared storage, so a node reads it once. A pipe is read every time. The error is for a file
+/// that could not be read; what `parse` finds wrong holds for as long as the file does, and is part of the answer.
+fn read_once<T: Serialize + DeserializeOwned>(
     topic: &str,
+    variant: &str,
     path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, String>,
+    parse: impl FnOnce(&str) -> T,
 ) -> Result<T, String> {
-    let read = || parse(&typed::file(path)?);
     if path == Path::new("-") || !path.is_file() {
-        return read();
+        return Ok(parse(&typed::file(path)?));
     }
-    cache::get(topic, &format!("{path:?} {:?}", std::path::absolute(path).ok()), || Computed {
-        sources: vec![Source::watch(path)],
-        value: read(),
-        lifetime: None,
+    let key = format!("{path:?} {:?} {variant}", std::path::absolute(path).ok());
+    cache::get(topic, &key, || {
+        let sources = vec![Source::watch(path)];
+        Ok(Answer { value: parse(&typed::file(path)?), sources })
     })
 }

@@ -48,7 +48,10 @@ fn retire(folder: &Folder, path: &Path) -> Option<Report> {
 
 /// Removes the ledgers of jobs that were killed before they could.
 pub fn sweep(folder: &Folder) {
-    folder.files_ending(SUFFIX).iter().for_each(|path| _ = retire(folder, path));
+    for path in folder.files_ending(SUFFIX) {
+        retire(folder, &path);
+    }
+    folder.trim_records();
 }
 
 impl Account {
@@ -152,6 +155,11 @@ impl Account {
             std::thread::yield_now();
         }
         false
+    }
+
+    /// For a QP that exists already, and so cannot be refused.
+    pub fn add_claim(&self) {
+        self.slot.claims.fetch_add(1, SeqCst);
     }
 
     pub fn release_claims(&self, count: u32) {

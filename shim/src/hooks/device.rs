@@ -2,33 +2,37 @@
 
 use qpguard_node::ledger::Kind;
 use qpguard_node::verbs::{self as abi, Context};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-/// A device that stays open for the length of the hook that made this value.
+/// The program keeps a device open only while its verb runs. So this value borrows the hook's argument that it was
+/// made from, and cannot be kept any longer.
 #[derive(Clone, Copy)]
-pub struct Device(NonNull<Context>);
+pub struct Device<'hook>(NonNull<Context>, PhantomData<&'hook ()>);
 
-impl Device {
+impl<'hook> Device<'hook> {
     /// # Safety
-    /// `context` must be null or open.
-    pub(super) unsafe fn new(context: *mut Context) -> Option<Self> {
-        NonNull::new(context).map(Self)
+    /// `context` must be null, or an `ibv_context` that stays open while the argument is borrowed.
+    pub(super) unsafe fn new<T>(context: &'hook *mut T) -> Option<Self> {
+        Some(Self(NonNull::new(context.cast())?, PhantomData))
     }
 
     /// # Safety
-    /// `object` must be null, or a live PD, CQ, SRQ, MR or QP: each starts with its context.
-    pub(super) unsafe fn of<T>(object: *mut T) -> Option<Self> {
-        // SAFETY: as the caller promises.
-        unsafe { Self::new(*object.cast::<*mut Context>().as_ref()?) }
+    /// `object` must be null, or a live PD, CQ, SRQ, MR or QP whose device stays open while the argument is borrowed.
+    pub(super) unsafe fn of<T>(object: &'hook *mut T) -> Option<Self> {
+        let object = NonNull::new(*object)?;
+        // SAFETY: each of those objects starts with a pointer to its context, which never changes.
+        let context = unsafe { object.cast::<*mut Context>().read() };
+        Some(Self(NonNull::new(context)?, PhantomData))
     }
 
     pub fn id(self) -> usize {
         self.0.as_ptr() as usize
     }
 
-    fn device(&self) -> Option<&abi::Device> {
-        // SAFETY: the context is open, and so keeps its device alive.
-        unsafe { self.0.as_ref().device.as_ref() }
+    fn device(self) -> Option<&'hook abi::Device> {
+        // SAFETY: the context is open, and so keeps its device alive. Nothing writes to a device's name.
+        unsafe { Context::device(self.0.as_ptr()).as_ref() }
     }
 
     pub fn name(self) -> String {
@@ -49,7 +53,8 @@ impl Device {
     pub fn has_unread_event(self) -> bool {
         // SAFETY: the context is open, and `poll` gets one valid entry.
         unsafe {
-            libc::poll(&mut libc::pollfd { fd: self.0.as_ref().async_fd, events: libc::POLLIN, revents: 0 }, 1, 0) != 0
+            let mut events = libc::pollfd { fd: Context::async_fd(self.0.as_ptr()), events: libc::POLLIN, revents: 0 };
+            libc::poll(&mut events, 1, 0) != 0
         }
     }
 

@@ -6,7 +6,7 @@
 
 mod commands;
 mod device;
-mod device_list;
+mod discovery;
 mod pooling;
 mod providers;
 mod router;
@@ -50,13 +50,13 @@ fn enter_command() {
 
 /// One call, as a diagnosis needs it.
 #[derive(Clone, Copy)]
-struct Call {
+struct Call<'hook> {
     verb: &'static str,
     request: Request,
-    device: Option<Device>,
+    device: Option<Device<'hook>>,
 }
 
-impl Call {
+impl Call<'_> {
     fn failure(self, device: Device, errno: c_int, firmware: Option<Firmware>) -> Failure {
         Failure {
             verb: self.verb,
@@ -108,7 +108,9 @@ fn report(failure: impl FnOnce() -> Failure) {
 }
 
 fn count_qp(device: Option<Device>, qp_type: u32) {
-    with_rank(|rank| device.map(|device| rank.qp_created(device, device.kind(qp_type))));
+    if let Some(device) = device {
+        with_rank(|rank| router::count(rank, device, device.kind(qp_type)));
+    }
 }
 
 /// Wraps the call that destroys a QP, which returns its status and whether a hook beneath it did the counting.
@@ -117,7 +119,7 @@ fn count_qp(device: Option<Device>, qp_type: u32) {
 /// `qp` must be null or live.
 unsafe fn destroy_qp(qp: *mut Qp, call: impl FnOnce() -> (c_int, bool)) -> c_int {
     // SAFETY: as the caller promises.
-    let described = unsafe { Device::of(qp).map(|device| (device, (*qp).qp_type)) };
+    let described = unsafe { Device::of(&qp).map(|device| (device, (*qp).qp_type)) };
     let (status, counted) = call();
     if let Some((device, qp_type)) = described.filter(|_| status == 0 && !counted) {
         with_rank(|rank| {
@@ -134,7 +136,7 @@ fn release(handle: usize, call: impl FnOnce() -> c_int) -> c_int {
     let held = with_rank(|rank| rank.handles.remove(handle)).flatten();
     let status = call();
     with_rank(|rank| match held {
-        Some(held) if status != 0 => rank.handles.insert(handle, held),
+        Some(held) if status != 0 => _ = rank.handles.insert(handle, held),
         Some(Held::Memory { context, bytes }) => rank.memory_released(context, bytes),
         Some(Held::DevxQp { context, kind }) => rank.qp_destroyed(context, kind),
         Some(Held::OpenedQp) | None => {}

@@ -9,10 +9,14 @@ use crate::rank::Rank;
 use crate::real::quietly;
 use qpguard_node::verbs::{self as abi, AsyncEvent, Context, Pd, Qp, QpAttr, QpInitAttr};
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 type Handle = *mut c_void;
+
+/// The bit for the state, in the mask of a modify or a query.
+const STATE: c_int = 1;
 
 mod real {
     use super::*;
@@ -21,6 +25,7 @@ mod real {
 
     real! { LIBIBVERBS, Some(c"IBVERBS_1.1");
         pub fn ibv_modify_qp(qp: *mut Qp, attributes: *const QpAttr, mask: c_int) -> c_int;
+        pub fn ibv_query_qp(qp: *mut Qp, found: *mut QpAttr, mask: c_int, created_with: *mut QpInitAttr) -> c_int;
         pub fn ibv_get_async_event(context: *mut Context, event: *mut AsyncEvent) -> c_int;
         pub fn ibv_ack_async_event(event: *mut AsyncEvent) -> c_int;
         pub fn ibv_destroy_cq(cq: Handle) -> c_int;
@@ -29,6 +34,9 @@ mod real {
     }
     real! { LIBIBVERBS, None;
         pub fn ibv_set_ece(qp: *mut Qp, options: Handle) -> c_int;
+    }
+    real! { c"libmlx5.so.1", None;
+        pub fn mlx5dv_devx_qp_modify(qp: *mut Qp, input: Handle, input_size: usize, output: Handle, output_size: usize) -> c_int;
     }
 }
 
@@ -46,8 +54,11 @@ pub unsafe fn take_or(pd: *mut Pd, attributes: *mut QpInitAttr, create: impl FnO
     // SAFETY: as the caller promises. A parked QP is live, and nobody else's.
     unsafe {
         let poolable = with_pool(|rank, pool| {
-            let device = Device::of(pd)?;
+            let device = Device::of(&pd)?;
             let wanted = attributes.as_ref().filter(|wanted| wanted.qp_type == abi::QPT_RC)?;
+            if !pool.locked_cqs.contains(wanted.send_cq.addr()) || !pool.locked_cqs.contains(wanted.recv_cq.addr()) {
+                return None;
+            }
             let uses =
                 [device.id(), pd as usize, wanted.send_cq as usize, wanted.recv_cq as usize, wanted.srq as usize];
             let (key, purges) = (
@@ -74,6 +85,18 @@ pub unsafe fn take_or(pd: *mut Pd, attributes: *mut QpInitAttr, create: impl FnO
     }
 }
 
+/// Lets the QPs of a new CQ from `ibv_create_cq` be pooled.
+pub fn allow_cq(cq: Handle) {
+    if !cq.is_null() {
+        with_pool(|_, pool| pool.locked_cqs.insert(cq.addr(), ()));
+    }
+}
+
+/// Makes sure that this QP is never parked.
+pub fn disown(qp: *mut Qp) {
+    with_pool(|_, pool| pool.lent.remove(qp.addr()));
+}
+
 /// Returns whether the QP is now parked, in place of being destroyed.
 ///
 /// # Safety
@@ -82,7 +105,7 @@ pub unsafe fn park(qp: *mut Qp) -> bool {
     let parked = with_pool(|rank, pool| {
         let lent = pool.lent.remove(qp as usize)?;
         // SAFETY: a lent QP is live.
-        let device = unsafe { Device::of(qp) }?;
+        let device = unsafe { Device::of(&qp) }?;
         let (account, places) = (rank.account()?, rank.parking_places(device));
         if places == 0 {
             give_back(|_| true);
@@ -96,11 +119,29 @@ pub unsafe fn park(qp: *mut Qp) -> bool {
     parked.flatten().is_some()
 }
 
+/// A caller that goes by dlvsym can connect a QP without our hooks, and through DEVX without libibverbs knowing.
+///
+/// # Safety
+/// `qp` must be live.
+unsafe fn has_unseen_connection(qp: *mut Qp, lent: Lent) -> bool {
+    let (mut found, mut created_with) = (QpAttr::default(), MaybeUninit::<QpInitAttr>::uninit());
+    // SAFETY: the QP is live, and both buffers have the size of what the query writes.
+    unsafe {
+        let believed = (*qp).state;
+        if believed > abi::QPS_INIT {
+            return lent.quarantine.is_none();
+        }
+        real::ibv_query_qp(qp, &mut found, STATE, created_with.as_mut_ptr()) != 0 || found.qp_state != believed
+    }
+}
+
 /// Returns whether nothing of the QP's past can reach its next owner.
 unsafe fn reset(qp: *mut Qp, device: Device, lent: Lent) -> bool {
-    const STATE: c_int = 1;
     // SAFETY: the QP is live, and so is its context.
     unsafe {
+        if has_unseen_connection(qp, lent) {
+            return false;
+        }
         let is_reset = (*qp).state == abi::QPS_RESET || real::ibv_modify_qp(qp, &QpAttr::default(), STATE) == 0;
         let watches_polls = || patch(Context::poll_cq_slot((*qp).context), poll_cq as *const () as usize, &POLL_CQ);
         // A real destroy would withdraw the QP's unread events.
@@ -149,7 +190,6 @@ unsafe extern "C-unwind" fn poll_cq(cq: Handle, most: c_int, completions: Handle
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_modify_qp(qp: *mut Qp, attributes: *const QpAttr, mask: c_int) -> c_int {
-    const STATE: c_int = 1;
     const TIMEOUT_AND_RETRIES: c_int = 1 << 9 | 1 << 10;
     /// For a QP that only receives, and so never shows us a time-out: Open MPI's, the longest in common use.
     const UNKNOWN_PEER: (u8, u8) = (20, 7);
@@ -176,9 +216,23 @@ unsafe extern "C-unwind" fn ibv_modify_qp(qp: *mut Qp, attributes: *const QpAttr
 /// Nobody promises that a reset undoes these options.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_set_ece(qp: *mut Qp, options: Handle) -> c_int {
-    with_pool(|_, pool| pool.lent.remove(qp as usize));
+    disown(qp);
     // SAFETY: the arguments are the program's own.
     unsafe { real::ibv_set_ece(qp, options) }
+}
+
+/// This goes straight to the firmware, so neither libibverbs nor the kernel knows what a reset must undo.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn mlx5dv_devx_qp_modify(
+    qp: *mut Qp,
+    input: Handle,
+    input_size: usize,
+    output: Handle,
+    output_size: usize,
+) -> c_int {
+    disown(qp);
+    // SAFETY: the arguments are the program's own.
+    unsafe { real::mlx5dv_devx_qp_modify(qp, input, input_size, output, output_size) }
 }
 
 #[unsafe(no_mangle)]
@@ -212,6 +266,7 @@ macro_rules! teardown {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name(object: Handle) -> c_int {
             unpin(object as usize);
+            with_pool(|_, pool| pool.locked_cqs.remove(object.addr()));
             // SAFETY: the argument is the program's own.
             unsafe { real::$name(object) }
         }

@@ -1,6 +1,6 @@
 //! The providers' own entry points. DEVX goes straight to mlx5's firmware, past libibverbs' commands.
 
-use super::router::{Refusal, create_qp};
+use super::router::{self, Refusal, create_qp};
 use super::{Call, Device, release};
 use crate::lifecycle::with_rank;
 use crate::rank::Held;
@@ -37,7 +37,7 @@ unsafe extern "C-unwind" fn mlx5dv_create_qp(
 ) -> *mut Qp {
     // SAFETY: the arguments are the program's own.
     unsafe {
-        create_qp("mlx5dv_create_qp", Device::new(context), attributes, || {
+        create_qp("mlx5dv_create_qp", Device::new(&context), attributes, || {
             real::mlx5dv_create_qp(context, attributes, own)
         })
     }
@@ -52,7 +52,7 @@ unsafe extern "C-unwind" fn efadv_create_qp_ex(
 ) -> *mut Qp {
     // SAFETY: the arguments are the program's own.
     unsafe {
-        create_qp("efadv_create_qp_ex", Device::new(context), attributes, || {
+        create_qp("efadv_create_qp_ex", Device::new(&context), attributes, || {
             real::efadv_create_qp_ex(context, attributes, own, own_size)
         })
     }
@@ -66,7 +66,7 @@ unsafe extern "C-unwind" fn efadv_create_driver_qp(
 ) -> *mut Qp {
     // SAFETY: the arguments are the program's own.
     unsafe {
-        create_qp("efadv_create_driver_qp", Device::of(pd), attributes, || {
+        create_qp("efadv_create_driver_qp", Device::of(&pd), attributes, || {
             real::efadv_create_driver_qp(pd, attributes, driver_type)
         })
     }
@@ -104,7 +104,7 @@ unsafe extern "C-unwind" fn mlx5dv_devx_obj_create(
     unsafe {
         let bytes =
             |start: *const u8, size| if start.is_null() { &[][..] } else { std::slice::from_raw_parts(start, size) };
-        let (device, kind) = (Device::new(context), devx_kind(bytes(input, input_size)));
+        let (device, kind) = (Device::new(&context), devx_kind(bytes(input, input_size)));
         let create = || real::mlx5dv_devx_obj_create(context, input, input_size, output, output_size);
         let call = |request| Call { verb: "mlx5dv_devx_obj_create", request, device };
         // Other objects are often made as probes, so the firmware's word on those is not passed on.
@@ -116,7 +116,7 @@ unsafe extern "C-unwind" fn mlx5dv_devx_obj_create(
             }
             with_rank(|rank| {
                 rank.handles.insert(object as usize, Held::DevxQp { context: device.id(), kind });
-                rank.qp_created(device, kind);
+                router::count(rank, device, kind);
             });
             Ok(object)
         })
@@ -141,7 +141,7 @@ unsafe extern "C-unwind" fn mlx5dv_devx_umem_reg(
         let call = Call {
             verb: "mlx5dv_devx_umem_reg",
             request: Request::Memory { bytes: size as u64 },
-            device: Device::new(context),
+            device: Device::new(&context),
         };
         call.watch(|| real::mlx5dv_devx_umem_reg(context, address, size, access))
     }
@@ -151,7 +151,7 @@ unsafe extern "C-unwind" fn mlx5dv_devx_umem_reg(
 unsafe extern "C-unwind" fn mlx5dv_devx_alloc_uar(context: *mut Context, flags: u32) -> Handle {
     // SAFETY: the arguments are the program's own.
     unsafe {
-        Call { verb: "mlx5dv_devx_alloc_uar", request: Request::Uar, device: Device::new(context) }
+        Call { verb: "mlx5dv_devx_alloc_uar", request: Request::Uar, device: Device::new(&context) }
             .watch(|| real::mlx5dv_devx_alloc_uar(context, flags))
     }
 }

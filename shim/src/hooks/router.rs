@@ -3,10 +3,13 @@
 
 use super::{Call, Device, LAYER, Layer, count_qp, pooling, through_public};
 use crate::lifecycle::{with_quota, with_rank};
+use crate::rank::Rank;
 use crate::real::{errno, quietly, set_errno};
 use crate::wait::Wait;
 use qpguard_node::evidence::{Firmware, Request};
+use qpguard_node::ledger::Kind;
 use qpguard_node::verbs::{Context, Qp, QpInitAttr};
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,18 +20,40 @@ pub struct Refusal {
     pub firmware: Option<Firmware>,
 }
 
-impl Call {
-    /// One try within the quota. None if the quota refuses. The outermost hook holds the claim.
+thread_local! {
+    /// Whether this thread has claimed a place in the quota that no QP has taken yet.
+    static HOLDS_FREE_CLAIM: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Counts a new QP. It holds exactly one claim from now until it is destroyed, which a provider that cannot finish
+/// the create does before it returns.
+pub(super) fn count(rank: &Rank, device: Device, kind: Kind) {
+    let is_counted = rank.qp_created(device, kind);
+    if is_counted
+        && rank.options.quota.is_some()
+        && !HOLDS_FREE_CLAIM.replace(false)
+        && let Some(account) = rank.account()
+    {
+        account.add_claim();
+    }
+}
+
+impl Call<'_> {
+    /// One try within the quota. None if the quota refuses. The outermost hook makes the claim.
     pub(super) fn within_quota<T>(self, attempt: impl FnOnce() -> Result<T, Refusal>) -> Option<Result<T, Refusal>> {
         let is_claimed = if LAYER.get() == Layer::None { with_quota(|rank| rank.claim_qp()).flatten() } else { None };
-        if is_claimed == Some(false) {
-            return None;
+        match is_claimed {
+            None => Some(attempt()),
+            Some(false) => None,
+            Some(true) => {
+                HOLDS_FREE_CLAIM.set(true);
+                let result = attempt();
+                if HOLDS_FREE_CLAIM.replace(false) {
+                    with_rank(|rank| rank.account().map(|account| account.release_claims(1)));
+                }
+                Some(result)
+            }
         }
-        let result = attempt();
-        if is_claimed.is_some() {
-            with_rank(|rank| rank.settle_claim(result.is_ok()));
-        }
-        Some(result)
     }
 
     /// Fails as a full adapter would.
@@ -138,6 +163,6 @@ unsafe extern "C-unwind" fn create_qp_ex(context: *mut Context, attributes: *mut
             usize,
             unsafe extern "C-unwind" fn(*mut Context, *mut QpInitAttr) -> *mut Qp,
         >(CREATE_QP_EX.load(Relaxed));
-        create_qp("ibv_create_qp_ex", Device::new(context), attributes, || original(context, attributes))
+        create_qp("ibv_create_qp_ex", Device::new(&context), attributes, || original(context, attributes))
     }
 }

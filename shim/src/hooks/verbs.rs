@@ -81,7 +81,7 @@ unsafe extern "C-unwind" fn ibv_close_device(context: *mut Context) -> c_int {
     pooling::unpin(context as usize);
     // Before the real verb: afterwards another thread may open a device at the same address.
     // SAFETY: the program passes an open device.
-    let device = unsafe { Device::new(context) };
+    let device = unsafe { Device::new(&context) };
     with_rank(|rank| rank.device_closed(context as usize, device.is_some_and(Device::frees_all_at_close)));
     // SAFETY: the argument is the program's own.
     unsafe { real::ibv_close_device(context) }
@@ -92,7 +92,7 @@ unsafe extern "C-unwind" fn ibv_create_qp(pd: *mut Pd, attributes: *mut QpInitAt
     // SAFETY: the program passes a live PD and attributes.
     unsafe {
         pooling::take_or(pd, attributes, || {
-            create_qp("ibv_create_qp", Device::of(pd), attributes, || real::ibv_create_qp(pd, attributes))
+            create_qp("ibv_create_qp", Device::of(&pd), attributes, || real::ibv_create_qp(pd, attributes))
         })
     }
 }
@@ -119,14 +119,16 @@ unsafe extern "C-unwind" fn ibv_create_cq(
     vector: c_int,
 ) -> Handle {
     // SAFETY: the arguments are the program's own.
-    unsafe {
+    let cq = unsafe {
         let call = Call {
             verb: "ibv_create_cq",
             request: Request::Cq { entries: entries.try_into().ok() },
-            device: Device::new(context),
+            device: Device::new(&context),
         };
         call.watch(|| real::ibv_create_cq(context, entries, cq_context, channel, vector))
-    }
+    };
+    pooling::allow_cq(cq);
+    cq
 }
 
 #[unsafe(no_mangle)]
@@ -134,7 +136,7 @@ unsafe extern "C-unwind" fn ibv_create_srq(pd: *mut Pd, attributes: *mut SrqInit
     // SAFETY: the arguments are the program's own.
     unsafe {
         let request = Request::Srq(attributes.as_ref().map(|wanted| (wanted.max_wr, wanted.max_sge)));
-        Call { verb: "ibv_create_srq", request, device: Device::of(pd) }.watch(|| real::ibv_create_srq(pd, attributes))
+        Call { verb: "ibv_create_srq", request, device: Device::of(&pd) }.watch(|| real::ibv_create_srq(pd, attributes))
     }
 }
 
@@ -142,7 +144,7 @@ unsafe extern "C-unwind" fn ibv_create_srq(pd: *mut Pd, attributes: *mut SrqInit
 unsafe extern "C-unwind" fn ibv_create_comp_channel(context: *mut Context) -> Handle {
     // SAFETY: the argument is the program's own.
     unsafe {
-        Call { verb: "ibv_create_comp_channel", request: Request::Other, device: Device::new(context) }
+        Call { verb: "ibv_create_comp_channel", request: Request::Other, device: Device::new(&context) }
             .watch(|| real::ibv_create_comp_channel(context))
     }
 }
@@ -160,7 +162,7 @@ fn register(device: Option<Device>, length: usize, access: c_uint, call: impl Fn
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_reg_mr(pd: *mut Pd, address: Handle, length: usize, access: c_uint) -> Handle {
     // SAFETY: the arguments are the program's own.
-    unsafe { register(Device::of(pd), length, access, || real::ibv_reg_mr(pd, address, length, access)) }
+    unsafe { register(Device::of(&pd), length, access, || real::ibv_reg_mr(pd, address, length, access)) }
 }
 
 /// What the header turns `ibv_reg_mr` into whenever the access flags are not a constant.
@@ -173,7 +175,7 @@ unsafe extern "C-unwind" fn ibv_reg_mr_iova2(
     access: c_uint,
 ) -> Handle {
     // SAFETY: the arguments are the program's own.
-    unsafe { register(Device::of(pd), length, access, || real::ibv_reg_mr_iova2(pd, address, length, iova, access)) }
+    unsafe { register(Device::of(&pd), length, access, || real::ibv_reg_mr_iova2(pd, address, length, iova, access)) }
 }
 
 #[unsafe(no_mangle)]

@@ -94,7 +94,7 @@ fn a_full_read_only_or_foreign_dev_shm_costs_nothing_but_time() {
         "mkdir -m 777 /dev/shm/qpguard-0",
     ] {
         let output = host(&format!(
-            "cp $TARGET/qpguard .; mount -t tmpfs tmpfs /var/tmp; mount --bind -o ro /tmp /tmp; {fault}; pretend_adapter mlx5_0
+            "cp $TARGET/qpguard .; {fault}; pretend_adapter mlx5_0
              as_rank 3584 128 ./qpguard --max-qps 262144 sh -c 'printenv {QUEUES}; grep libqpguard /proc/$$/maps'"
         ));
         output.ok().shows(1, TWO_QUEUES).has("/libqpguard-").lacks("ld.so");

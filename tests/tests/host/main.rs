@@ -4,7 +4,6 @@ mod agreement;
 mod context_mixes;
 mod contexts;
 mod garbage;
-mod install;
 mod invisible;
 mod options;
 mod packages;

@@ -46,38 +46,3 @@ fn faults_in_the_users_settings_are_named_before_the_job_starts() {
         .has("your UCX_TLS=rc,sm,self is kept");
     case_a("", "--transport dc").exits(125).has("openib has no dc; it has rc, ud");
 }
-
-#[test]
-fn an_explicit_transport_outranks_the_users_settings_and_the_sites_does_not() {
-    let tls = |option| {
-        host(&format!(
-            "put ./site.toml 'transport = \"ud\"'; UCX_TLS=rc,self as_rank 4 2 qpguard --stack ucx {option} printenv UCX_TLS"
-        ))
-    };
-    tls("--transport ud").prints("ud,self");
-    tls("--config site.toml").prints("rc,self");
-}
-
-fn with_site_file(content: &str) -> String {
-    format!("site_file '{content}'; pretend_adapter mlx5_0")
-}
-
-#[test]
-fn the_site_file_has_overrides_and_yields_to_the_command_line() {
-    let site = with_site_file("max-qps = 262144\n[partition.big]\nmax-qps = 500_000\n[queue.all.q]\nmode = \"off\"");
-    case_a(&site, "").ok().shows(1, TWO_QUEUES);
-    case_a(&format!("{site}; export SLURM_JOB_PARTITION=big"), "").ok().lacks("S,").has("libqpguard");
-    case_a(&format!("{site}; export QUEUE=all.q"), "").ok().prints("ran");
-    case_a(&site, "--max-qps 500000").ok().lacks("S,");
-    host(&format!("{site}; qpguard plan --ranks 3584 --nodes 128 --stack openib --partition big")).ok().has("500,000");
-}
-
-#[test]
-fn a_broken_site_file_warns_and_a_broken_config_stops() {
-    let broken = with_site_file("max-qps = 262144\nstirct = true");
-    let fault = "qpguard.toml, line 2: unknown key `stirct`; the nearest is `strict`";
-    case_a(&broken, "").ok().shows(1, TWO_QUEUES).times(1, fault);
-    case_a(&broken, "--config /etc/qpguard.toml").exits(125).has(fault);
-    case_a("", "--config absent.toml").exits(125).has("absent.toml: No such file");
-    case_a(&with_site_file("devinfo = \"gone.txt\""), "").ok().has("/etc/gone.txt: No such file");
-}

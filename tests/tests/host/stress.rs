@@ -25,7 +25,7 @@ fn ten_thousand_launches_with_ranks_killed_at_random() {
 
 #[test]
 fn two_users_and_fifty_jobs_at_once() {
-    let script = "cp $LAB/stand-in/{verbs,libibverbs.so.1} $TARGET/qpguard .; unset LD_PRELOAD; export LD_LIBRARY_PATH=$HOME
+    let script = "cp $LAB/stand-in/{verbs,libibverbs.so.1} $TARGET/qpguard $TARGET/libqpguard.so .; unset LD_PRELOAD; export LD_LIBRARY_PATH=$HOME
         as() { setpriv --reuid $1 --regid $1 --clear-groups \"${@:2}\"; }
         for job in {1..50}; do JOB=$job ranks 2 as $((1000 + job % 2)) ./qpguard ./verbs rc $job signal 19 & done
         until (($(pgrep -c -r T verbs) == 100)); do sleep 0.1; done

@@ -1,15 +1,20 @@
-//! The work of the schedulers' prolog and epilog. What it prints goes to the system log.
+//! The work of the schedulers' prolog and epilog, whose output goes to the system log, and of the fork agent.
 
-use crate::cli::Hook;
+use crate::cli::{Hook, Run};
+use crate::options::{Mode, Options};
+use crate::prepare::Purpose;
+use crate::setup::Setup;
+use crate::site::Place;
 use crate::{helper, node};
 use qpguard_node::env::Env;
 use qpguard_node::folder::{Folder, PREFIX, SHARED_MEMORY};
 use qpguard_node::sysfs::Sysfs;
-use qpguard_node::{ledger, text};
+use qpguard_node::{identity, ledger, text};
 use std::os::unix::process::CommandExt;
 
-pub fn hook(hook: &Hook) -> u8 {
-    let lines = match *hook {
+pub fn hook(hook: Hook) -> u8 {
+    let lines = match hook {
+        Hook::Rank { command } => return super::run::run(&Run { command, ..Run::default() }, Purpose::ForkAgent),
         Hook::Prolog => prolog(),
         Hook::Epilog { job, user } if user == rustix::process::geteuid().as_raw() => epilog(job),
         Hook::Epilog { job, user } => epilog_as(user, job),
@@ -18,14 +23,15 @@ pub fn hook(hook: &Hook) -> u8 {
 }
 
 fn prolog() -> String {
-    let env = Env::default();
-    if crate::setup::Setup::load(Default::default(), Default::default())
-        .is_ok_and(|setup| setup.options.mode == Some(crate::options::Mode::Off))
-    {
-        return String::new();
+    match Setup::load(Options::default(), Place::default()) {
+        Err(fault) => format!("{} {fault}", identity::host_name()),
+        Ok(setup) if setup.options.mode == Some(Mode::Off) => String::new(),
+        Ok(_) => {
+            let env = Env::default();
+            node::publish(&Sysfs::of(&env).adapters().unwrap_or_default());
+            super::doctor::complaints(&env)
+        }
     }
-    node::publish(&Sysfs::of(&env).adapters().unwrap_or_default());
-    super::doctor::complaints(&env)
 }
 
 fn epilog(job: u64) -> String {

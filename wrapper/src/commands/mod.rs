@@ -9,18 +9,19 @@ mod run;
 mod status;
 
 use crate::cli::{Command, USAGE};
+use crate::prepare::Purpose;
 use std::io::Write;
 
 pub fn dispatch(command: Command) -> u8 {
     match command {
-        Command::Run(run) => run::run(run),
+        Command::Run(run) => run::run(&run, Purpose::Wrapper),
         Command::Plan(arguments) => plan::plan(&arguments),
         Command::Doctor(arguments) => doctor::doctor(&arguments),
         Command::Explain(arguments) => explain::explain(&arguments),
         Command::Status(arguments) => status::status(&arguments),
         Command::Exports(arguments) => exports::exports(arguments),
-        Command::Hook(arguments) => hook::hook(&arguments),
-        Command::QueryAdapters => print(&format!("\n{}\n", serde_json::json!(crate::node::query())), 0),
+        Command::Hook(arguments) => hook::hook(arguments),
+        Command::QueryAdapters { names } => print(&format!("\n{}\n", serde_json::json!(crate::node::query(&names))), 0),
     }
 }
 

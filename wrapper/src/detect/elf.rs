@@ -1,14 +1,17 @@
 //! Reads the little that we need of an ELF file. An MPI library can be 40 MB, so never the whole.
 
+use super::failures::Failures;
 use object::elf::{FileHeader64, SHT_DYNSYM};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{NativeEndian, ReadCache, StringTable};
 use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-pub struct Elf {
+pub struct Elf<'a> {
     file: File,
+    failures: &'a Failures,
     /// Whether it has the word size, byte order and machine of this process.
     pub is_native: bool,
     pub loader: Option<PathBuf>,
@@ -18,24 +21,48 @@ pub struct Elf {
 }
 
 /// The header's magic, class, byte order and machine.
-fn identity(file: &File) -> Option<[u8; 8]> {
+fn identity(file: &File, failures: &Failures) -> Option<[u8; 8]> {
     let mut header = [0; 20];
-    file.read_exact_at(&mut header, 0).ok().filter(|()| header.starts_with(b"\x7fELF"))?;
+    failures.check(file.read_exact_at(&mut header, 0))?;
+    if !header.starts_with(b"\x7fELF") {
+        return None;
+    }
     [&header[..6], &header[18..]].concat().try_into().ok()
 }
 
-impl Elf {
+/// The parser reports a failed read as a malformed file, so its reads pass through this.
+struct CheckedReader<'a> {
+    file: &'a File,
+    failures: &'a Failures,
+}
+
+impl Read for CheckedReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer).inspect_err(|error| self.failures.add(error))
+    }
+}
+
+impl Seek for CheckedReader<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to).inspect_err(|error| self.failures.add(error))
+    }
+}
+
+impl<'a> Elf<'a> {
     /// None if it is no ELF file.
-    pub fn read(path: &Path) -> Option<Self> {
-        let file = File::open(path).ok()?;
-        let is_native = Some(identity(&file)?) == File::open("/proc/self/exe").ok().and_then(|own| identity(&own));
-        let mut elf = Self { file, is_native, loader: None, symbols: Vec::new(), constants: None };
+    pub fn read(path: &Path, failures: &'a Failures) -> Option<Self> {
+        let file = failures.check(File::open(path))?;
+        let theirs = identity(&file, failures)?;
+        let ours = failures.check(File::open("/proc/self/exe")).and_then(|own| identity(&own, failures));
+        let is_native = Some(theirs) == ours;
+        let mut elf = Self { file, failures, is_native, loader: None, symbols: Vec::new(), constants: None };
         elf.read_tables();
         Some(elf)
     }
 
     fn read_tables(&mut self) -> Option<()> {
-        let (data, endian) = (&ReadCache::new(&self.file), NativeEndian);
+        let reader = CheckedReader { file: &self.file, failures: self.failures };
+        let (data, endian) = (&ReadCache::new(reader), NativeEndian);
         let header = FileHeader64::<NativeEndian>::parse(data).ok()?;
         let loader = header
             .program_headers(endian, data)
@@ -77,7 +104,7 @@ impl Elf {
     fn text_at(&self, (offset, size): (u64, u64)) -> Option<String> {
         const LONGEST: u64 = 4 << 20;
         let mut bytes = vec![0; size.min(LONGEST) as usize];
-        self.file.read_exact_at(&mut bytes, offset).ok()?;
+        self.failures.check(self.file.read_exact_at(&mut bytes, offset))?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 

@@ -2,19 +2,21 @@
 
 mod config;
 mod elf;
+mod failures;
 mod mpich;
 mod open_mpi;
 mod ucx;
 
-use crate::cache::{self, Computed, Source};
+use crate::cache::{self, Answer, Source};
 use crate::settings::FileSetting;
 use crate::version::Version;
 use crate::{helper, preload};
 use elf::Elf;
+use failures::Failures;
 use qpguard_node::env::Env;
 use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -75,13 +77,17 @@ const STEERING: [&str; 15] = [
 pub fn program(name: Option<&OsStr>, env: &Env) -> Program {
     let path = name.and_then(|name| find_executable(name, env));
     let key = format!("{path:?} {:?} {:?}", std::env::current_dir().ok(), STEERING.map(|name| env.get(name)));
-    cache::get("program", &key, || {
+    let found = cache::get("program", &key, || {
         log::debug!("detecting the stack of {path:?}");
-        let mut survey = Survey { env, sources: Vec::new(), program: Program::default(), is_incomplete: false };
+        let failures = &Failures::default();
+        let mut survey = Survey { env, failures, sources: BTreeMap::new(), program: Program::default() };
         survey.examine(path.as_deref());
-        let lifetime = survey.is_incomplete.then_some(std::time::Duration::ZERO);
-        Computed { value: survey.program, sources: survey.sources, lifetime }
-    })
+        if failures.any() {
+            return Err(survey.program);
+        }
+        Ok(Answer { value: survey.program, sources: survey.sources.into_values().collect() })
+    });
+    found.unwrap_or_else(|incomplete| incomplete)
 }
 
 /// Where `execvp` would find it.
@@ -100,9 +106,9 @@ pub fn find_executable(name: &OsStr, env: &Env) -> Option<PathBuf> {
 /// Reads files, and remembers each so that the cache can tell when the answer is stale.
 struct Survey<'a> {
     env: &'a Env,
-    sources: Vec<Source>,
+    failures: &'a Failures,
+    sources: BTreeMap<PathBuf, Source>,
     program: Program,
-    is_incomplete: bool,
 }
 
 /// The files that the loader would map for an executable.
@@ -119,7 +125,7 @@ fn file_name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
     fn examine(&mut self, path: Option<&Path>) {
         let libraries = path.and_then(|path| self.executable(path)).unwrap_or_default();
         let mut ucx = libraries.named("libucs.").map(Path::to_owned);
@@ -128,10 +134,8 @@ impl Survey<'_> {
             let is_direct = libraries.named("libfabric.").is_none() && !open_mpi::is_among(&libraries);
             self.program.parts.extend(libraries.named(library).filter(|_| is_direct).map(|_| part.to_owned()));
         }
-        for (library, part) in
-            [("libnccl.", "nccl"), ("librccl.", "nccl"), ("libcuda", "cuda"), ("libamdhip64.", "rocm")]
-        {
-            self.program.parts.extend(libraries.named(library).map(|_| part.to_owned()));
+        if libraries.named("libnccl.").or(libraries.named("librccl.")).is_some() {
+            self.program.parts.insert("nccl".into());
         }
         if open_mpi::is_among(&libraries) {
             self.program.mpi = Mpi::OpenMpi;
@@ -154,52 +158,62 @@ impl Survey<'_> {
         self.program.spawns =
             elf.imports().any(|name| joins_others.iter().any(|call| name.to_ascii_lowercase().starts_with(call)));
         // Another loader means another C library, against which the shim may not link.
-        let real = |loader: &Path| loader.canonicalize().ok();
+        let real = |loader: &Path| self.failures.check(loader.canonicalize());
         let is_foreign = !elf.is_native
-            || elf.loader.as_deref().is_some_and(|loader| real(loader) != own_loader().as_deref().and_then(real));
+            || elf.loader.as_deref().is_some_and(|loader| real(loader) != self.own_loader().as_deref().and_then(real));
         self.program.refuses_preload =
-            is_foreign || libraries.0.iter().any(|path| preload::is_address_sanitizer(file_name(path)));
+            is_foreign || libraries.0.iter().any(|path| preload::is_address_sanitizer(file_name(path).as_bytes()));
         Some(libraries)
     }
 
     fn watch(&mut self, path: &Path) {
-        if self.sources.iter().all(|source| source.path() != path) {
-            self.sources.push(Source::watch(path));
-        }
+        self.sources.entry(path.to_owned()).or_insert_with(|| Source::watch(path));
     }
 
-    fn elf(&mut self, path: &Path) -> Option<Elf> {
+    fn elf(&mut self, path: &Path) -> Option<Elf<'a>> {
         self.watch(path);
-        Elf::read(path)
+        Elf::read(path, self.failures)
+    }
+
+    fn own_loader(&self) -> Option<PathBuf> {
+        Elf::read(Path::new("/proc/self/exe"), self.failures)?.loader
     }
 
     /// Asks the loader itself, which runs none of the program's code for this. The variable makes it go on past
     /// a library that it cannot find.
     fn libraries(&mut self, path: &Path) -> Libraries {
-        let (Some(loader), Ok(path)) = (own_loader(), path.canonicalize()) else { return Libraries::default() };
+        let (Some(loader), Some(path)) = (self.own_loader(), self.failures.check(path.canonicalize())) else {
+            return Libraries::default();
+        };
         for folder in
             self.env.get("LD_LIBRARY_PATH").into_iter().flat_map(|list| list.split(':')).chain(["/etc/ld.so.cache"])
         {
             self.watch(Path::new(folder));
         }
-        let listing = helper::output(
-            std::process::Command::new(loader).arg("--list").arg(path).env("LD_TRACE_LOADED_OBJECTS", "1"),
-        );
-        self.is_incomplete |= listing.is_none();
+        let mut command = std::process::Command::new(loader);
+        command.arg("--list").arg(&path).env("LD_TRACE_LOADED_OBJECTS", "1");
+        let listing = helper::output(&mut command).unwrap_or_default();
+        // A library may be missing only because its file system is, for now.
+        if listing.is_empty() || listing.contains("=> not found") {
+            self.failures.add(format_args!("the loader did not find all libraries of {path:?}"));
+        }
         let file = |line: &str| Some(PathBuf::from(line.rsplit("=> ").next()?.trim().rsplit_once(" (0x")?.0));
-        Libraries(listing.unwrap_or_default().lines().filter_map(file).collect())
+        Libraries(listing.lines().filter_map(file).collect())
     }
 
     fn libraries_of_tool(&mut self, name: &str) -> Libraries {
         let Some(tool) = find_executable(name.as_ref(), self.env) else { return Libraries::default() };
-        self.watch(&tool);
-        self.libraries(&tool)
+        // The loader cannot list a script or a static program.
+        match self.elf(&tool) {
+            Some(elf) if elf.loader.is_some() => self.libraries(&tool),
+            _ => Libraries::default(),
+        }
     }
 
     /// Adds a configuration file, weaker than those added before it.
     fn add_settings(&mut self, path: &Path, parse: fn(&str) -> Vec<(String, String)>, forced: bool) {
         self.watch(path);
-        let content = qpguard_node::text::read(path).unwrap_or_default();
+        let content = self.failures.check(qpguard_node::text::try_read(path)).unwrap_or_default();
         // Within a file the last line wins.
         for (name, value) in parse(content.trim_start_matches('\u{feff}')).into_iter().rev() {
             self.program.settings.push(FileSetting { name, value, file: path.to_string_lossy().into_owned(), forced });
@@ -209,8 +223,4 @@ impl Survey<'_> {
     fn in_home(&self, name: &str) -> Option<PathBuf> {
         Some(Path::new(self.env.get("HOME")?).join(name))
     }
-}
-
-fn own_loader() -> Option<PathBuf> {
-    Elf::read(Path::new("/proc/self/exe"))?.loader
 }

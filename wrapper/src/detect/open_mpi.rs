@@ -25,7 +25,8 @@ fn version(library: &str) -> Option<Version> {
 /// Returns the UCX library that its components load, if any.
 pub(super) fn examine(survey: &mut Survey, libraries: &Libraries) -> Option<PathBuf> {
     let libmpi = libraries.named("libmpi.so").or_else(|| libraries.named("libmpi_ibm.so"));
-    let real = libmpi.or(libraries.named(PORTABILITY_LAYER))?.canonicalize().ok()?;
+    let failures = survey.failures;
+    let real = failures.check(libmpi.or(libraries.named(PORTABILITY_LAYER))?.canonicalize())?;
     survey.program.version = libmpi.and_then(|_| version(file_name(&real)));
 
     let component = |name: &str, suffix| Some(name.strip_prefix("mca_")?.strip_suffix(suffix)?.to_owned());
@@ -46,9 +47,11 @@ pub(super) fn examine(survey: &mut Survey, libraries: &Libraries) -> Option<Path
         ["openmpi", "openmpi/lib/openmpi3", "openmpi/lib/openmpi", "spectrum_mpi"].map(|folder| beside.join(folder)),
     );
     let mut files = Vec::new();
-    for folder in folders.filter(|folder| folder.is_dir()) {
+    for folder in folders.filter(|folder| failures.exists(folder)) {
         survey.watch(&folder);
-        files.extend(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        for entry in failures.check(folder.read_dir()).into_iter().flatten() {
+            files.extend(failures.check(entry).map(|entry| entry.path()));
+        }
     }
     parts.extend(files.iter().filter_map(|file| component(file_name(file), ".so")));
     survey
@@ -72,7 +75,8 @@ pub(super) fn read_settings(survey: &mut Survey, libraries: &Libraries) {
     let env = survey.env;
     let listed =
         |name| env.get(name).into_iter().flat_map(|list| list.split([',', ':'])).map(PathBuf::from).collect::<Vec<_>>();
-    let system = configuration_folders(survey, libraries).into_iter().find(|folder| folder.join(SYSTEM_FILE).exists());
+    let folders = configuration_folders(survey, libraries);
+    let system = folders.into_iter().find(|folder| survey.failures.exists(&folder.join(SYSTEM_FILE)));
 
     let mut usual = [listed("OMPI_MCA_mca_base_param_files"), listed("OMPI_MCA_mca_param_files")].concat();
     if usual.is_empty() {
@@ -98,7 +102,8 @@ fn configuration_folders(survey: &mut Survey, libraries: &Libraries) -> Vec<Path
         folders.extend(
             constants.split('\0').filter(|text| text.starts_with('/') && text.contains("/etc")).map(Into::into),
         );
-        folders.extend(library.canonicalize().ok().and_then(|real| Some(real.parent()?.parent()?.join("etc"))));
+        let real = survey.failures.check(library.canonicalize());
+        folders.extend(real.and_then(|real| Some(real.parent()?.parent()?.join("etc"))));
     }
     folders
 }

@@ -21,6 +21,7 @@ const DEVICE: &str = "FI_VERBS_DEVICE_NAME";
 pub const PROVIDER: &str = "FI_PROVIDER";
 const OPEN_MPI_PROVIDERS: &str = "OMPI_MCA_mtl_ofi_provider_include";
 const USE_SRX: &str = "FI_OFI_RXM_USE_SRX";
+const RXD_MAX_PEERS: &str = "FI_OFI_RXD_MAX_PEERS";
 pub const PREFER_XRC: &str = "FI_VERBS_PREFER_XRC";
 pub const XRC_DOMAIN_FILE: &str = "FI_VERBS_XRCD_FILENAME";
 
@@ -81,7 +82,9 @@ pub fn offer(context: &Context) -> Offer {
         ..mode("rxm over XRC", Transport::Xrc, Formula::default().plus(2, Per::Node), Formula::fixed(posted(4096)))
     };
     let mut datagram_env = vec![set(PROVIDER, "verbs;ofi_rxd")];
-    datagram_env.extend((context.ranks > 1024).then(|| set("FI_OFI_RXD_MAX_PEERS", context.ranks)));
+    if context.ranks > settings.number(RXD_MAX_PEERS).unwrap_or(1024) {
+        datagram_env.push(set(RXD_MAX_PEERS, context.ranks));
+    }
     datagram_env.extend(settings.get(OPEN_MPI_PROVIDERS).map(|_| set(OPEN_MPI_PROVIDERS, "verbs;ofi_rxd")));
     let datagram = Mode {
         env: datagram_env,

@@ -8,6 +8,7 @@ mod mxm;
 pub mod openib;
 mod psm3;
 mod ucx;
+mod ucx_tls;
 
 use crate::contexts::library::Library;
 use crate::cost::Model;

@@ -19,12 +19,20 @@ fn may_be_used(context: &Context) -> bool {
     context.program.mpi == Mpi::OpenMpi && context.open_mpi_may_use("pml", "yalla")
 }
 
+/// The user's list, or MXM's own, with `transport` in place of the verbs transports in it.
+fn select(transport: Transport, context: &Context) -> Vec<(String, String)> {
+    let list = context.settings.get(TLS).unwrap_or("self,shm");
+    let mut entries: Vec<&str> = list.split(',').filter(|entry| !["rc", "dc", "ud"].contains(&entry.trim())).collect();
+    entries.push(transport.name());
+    vec![set(TLS, entries.join(","))]
+}
+
 /// MXM's default transport.
-pub fn datagram() -> Mode {
+pub fn datagram(context: &Context) -> Mode {
     Mode {
         label: "yalla (MXM over UD)".into(),
         transport: Transport::Ud,
-        env: vec![set(TLS, "self,shm,ud")],
+        env: select(Transport::Ud, context),
         model: Model { qps: Formula::fixed(2), other_objects: Formula::fixed(16), memory: Formula::fixed(64 * MIB) },
         drawback: "needs Mellanox's closed MXM library; slower for large messages",
         ..Mode::default()
@@ -32,10 +40,10 @@ pub fn datagram() -> Mode {
 }
 
 fn offer(context: &Context) -> Offer {
-    let ud = datagram();
+    let ud = datagram(context);
     let rc = Mode {
         label: "yalla (MXM over RC)".into(),
-        env: vec![set(TLS, "self,shm,rc")],
+        env: select(Transport::Rc, context),
         model: Model { qps: ud.model.qps.clone().plus(1, Per::RemotePeer), ..ud.model.clone() },
         drawback: "a queue pair for each peer",
         ..Mode::default()

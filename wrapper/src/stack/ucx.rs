@@ -1,6 +1,6 @@
 //! UCX, under any MPI. It uses RC, a QP for each peer, until it expects more peers than RC's threshold.
 
-use super::{Context, Devices, Mode, Offer, Stack, Transport, by_port, set};
+use super::{Context, Devices, Mode, Offer, Stack, Transport, by_port, set, ucx_tls};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::detect::Mpi;
 use crate::explain::rules::{Meaning, QP_FAILED, Rule, SPLIT, rule};
@@ -47,6 +47,7 @@ const UNEXPLAINED: Meaning = &[(Cause::Unknown, Possible), (Cause::Memlock, Poss
 
 pub const TLS: &str = "UCX_TLS";
 const NUM_EPS: &str = "UCX_NUM_EPS";
+const WARN_INVALID: &str = "UCX_WARN_INVALID_CONFIG";
 const THRESHOLDS: [&str; 4] =
     ["UCX_RC_MLX5_MAX_NUM_EPS", "UCX_RC_VERBS_MAX_NUM_EPS", "UCX_RC_MAX_NUM_EPS", "UCX_IB_MAX_NUM_EPS"];
 const DEFAULT_THRESHOLD: u64 = 256;
@@ -105,13 +106,17 @@ pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
         ..Mode::default()
     };
     let large_job = large_job(context);
-    let mut alternatives = vec![
-        Mode { env: only(Transport::Rc, context), ..rc.clone() },
-        Mode { env: only(Transport::Ud, context), ..connectionless(Transport::Ud, context) },
-    ];
+    let mut to_rc = select(Transport::Rc, list, context);
+    // Exclusions leave UD in, which UCX would prefer for this many peers.
+    if expected_peers > threshold && to_rc.iter().any(|(_, value)| value.starts_with('^')) {
+        to_rc.push(set(NUM_EPS, threshold));
+    }
+    let selected = |transport| Mode { env: select(transport, list, context), ..connectionless(transport, context) };
+    let mut alternatives = vec![Mode { env: to_rc, ..rc.clone() }, selected(Transport::Ud)];
     let has_dc = context.fabric.dc != Some(false);
-    alternatives
-        .extend(has_dc.then(|| Mode { env: only(Transport::Dc, context), ..connectionless(Transport::Dc, context) }));
+    if has_dc {
+        alternatives.push(selected(Transport::Dc));
+    }
     if uses_rc {
         // Under a list such as `rc,sm,self`, a higher estimate changes nothing; `pinned_by` says so.
         alternatives.push(large_job.clone());
@@ -141,21 +146,19 @@ pub fn large_job(context: &Context) -> Mode {
     }
 }
 
-/// A list drops whatever it does not name, so the user's other entries and the program's GPUs are carried over.
-fn only(transport: Transport, context: &Context) -> Vec<(String, String)> {
-    let is_verbs = |entry: &&str| {
-        ["rc", "dc", "ud", "ib", "all"]
-            .contains(&entry.trim_start_matches('\\').split(['_', ':']).next().unwrap_or(entry))
-    };
-    let theirs = context.settings.get(TLS).filter(|list| !list.starts_with('^') && *list != "all");
-    let others: Vec<_> = match theirs {
-        Some(list) => list.split(',').map(str::trim).filter(|entry| !is_verbs(entry)).collect(),
-        None => ["sm", "self"]
-            .into_iter()
-            .chain(["cuda", "rocm"].into_iter().filter(|gpu| context.program.parts.contains(*gpu)))
-            .collect(),
-    };
-    vec![set(TLS, [vec![transport.name()], others].concat().join(","))]
+/// The variables that move UCX from `list` to one transport.
+fn select(transport: Transport, list: Option<&str>, context: &Context) -> Vec<(String, String)> {
+    let lacks_exclusions = context.program.parts.contains("ucx_before_1.11");
+    let is_widened = lacks_exclusions && list.is_none_or(|list| list == "all");
+    let value = ucx_tls::select(transport, if is_widened { Some(ucx_tls::EVERYTHING_BEFORE_1_11) } else { list });
+    let may_name_absent_transports = is_widened || value.starts_with('^');
+    let mut env = vec![set(TLS, value)];
+    // Each rank would warn on stdout of a name that this node lacks. A user who names devices needs that warning.
+    let wants_warnings = [WARN_INVALID, "UCX_NET_DEVICES"].iter().any(|name| context.settings.get(name).is_some());
+    if may_name_absent_transports && !wants_warnings {
+        env.push(set(WARN_INVALID, "n"));
+    }
+    env
 }
 
 fn connected(context: &Context) -> Model {

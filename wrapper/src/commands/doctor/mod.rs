@@ -4,7 +4,8 @@ mod checks;
 
 use crate::cli::DoctorArguments;
 use crate::options::Options;
-use crate::setup::{self, Setup};
+use crate::setup::{self, Setup, SetupError};
+use crate::shim_file;
 use crate::snapshot::Snapshot;
 use checks::{Check, Health};
 use qpguard_node::env::Env;
@@ -94,16 +95,23 @@ fn installation(config: Option<PathBuf>, env: &Env) -> Vec<Check> {
         fix: fix.into(),
     };
     let site = match Setup::load(Options { config, ..Options::default() }, setup::place(env)) {
-        Ok(setup) => Some(setup.warnings.join("; ")).filter(|faults| !faults.is_empty()),
-        Err(faults) => Some(faults),
+        Ok(_) => None,
+        Err(SetupError::Users(fault) | SetupError::Sites(fault)) => Some(fault),
     };
+    let shim = shim_file::installed().err().map(|reason| format!("the installed shim is not used: {reason}"));
     let room = crate::cache::FOLDER
         .as_ref()
         .and_then(|folder| rustix::fs::statvfs(folder.path("")).ok())
         .map(|found| found.f_bavail * found.f_frsize);
     let is_cramped = room.is_none_or(|room| room < size_of::<qpguard_node::ledger::Book>() as u64);
     vec![
-        check("site-file", site, "the site file has no fault", "mend it; until then those lines are ignored"),
+        check("site-file", site, "the site file has no fault", "mend it; until then qpguard changes nothing"),
+        check(
+            "shim",
+            shim,
+            "nothing bars the use of an installed shim",
+            "install qpguard under a plain path to which only its owner can write",
+        ),
         check(
             "ledger",
             is_cramped.then(|| "there is no room for a ledger, so jobs go uncounted".into()),

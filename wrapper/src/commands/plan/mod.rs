@@ -10,7 +10,7 @@ use crate::fabric::Fabric;
 use crate::layout::Layout;
 use crate::node;
 use crate::plan::{self, Request};
-use crate::setup::{self, Setup};
+use crate::setup::{self, Setup, SetupError};
 use crate::site::Place;
 use crate::stack::Family;
 use qpguard_node::env::Env;
@@ -69,8 +69,11 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
         partition: arguments.partition.as_deref().or(here.partition),
         queue: arguments.queue.as_deref().or(here.queue),
     };
-    let Setup { mut options, stated, warnings } = Setup::load(arguments.options.clone(), place)?;
-    warnings.iter().for_each(|warning| crate::tell(&format!("{warning} (ignored)")));
+    let Setup { mut options, stated } = match Setup::load(arguments.options.clone(), place) {
+        Ok(setup) => setup,
+        Err(fault @ SetupError::Users(_)) => return Err(fault.to_string()),
+        Err(fault @ SetupError::Sites(_)) => return Err(format!("{fault}; --config /dev/null does without the file")),
+    };
     if arguments.nodes.is_some_and(|nodes| nodes > ranks) {
         return Err("--nodes is above --ranks".into());
     }

@@ -137,7 +137,7 @@ fn offer(context: &Context) -> Offer {
         if context.program.mpi == Mpi::OpenMpi { context.program.parts.contains(part) } else { context.named.is_some() }
     };
     if has("pml_yalla") && version.is_none_or(|version| version >= Version(1, 10, 0)) && !context.fabric.ethernet {
-        let yalla = mxm::datagram();
+        let yalla = mxm::datagram(context);
         alternatives.push(Mode { env: [vec![set(PML, "yalla")], yalla.env].concat(), ..yalla });
     } else {
         absent.push((Transport::Ud, "it needs Open MPI's pml/yalla"));

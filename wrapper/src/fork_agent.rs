@@ -1,0 +1,41 @@
+//! The fork agent: a command through which Open MPI's mpirun starts each rank. The schedulers' hooks name ours.
+
+use crate::exec::Changes;
+use crate::{quote, trust};
+use qpguard_node::env::Env;
+use std::path::Path;
+
+/// For Open MPI to 4.1, and for 5.
+const VARIABLES: [&str; 2] = ["OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"];
+const SHELL: &str = "/bin/bash";
+
+/// Names our agent, except where the job has its own.
+pub fn add(env: &Env) -> Changes {
+    let Some(command) = command() else { return Changes::new() };
+    let unset = VARIABLES.into_iter().filter(|name| !env.has(name));
+    unset.map(|name| (name.into(), Some(command.as_str().into()))).collect()
+}
+
+/// Takes back an agent of ours that the job has inherited.
+pub fn remove(env: &Env) -> Changes {
+    let is_ours = |command: &str| command.contains("/fork-agent ") && command.ends_with("/qpguard");
+    let ours = VARIABLES.into_iter().filter(|name| env.get(name).is_some_and(is_ours));
+    ours.map(|name| (name.into(), None)).collect()
+}
+
+fn command() -> Option<String> {
+    let executable = std::env::current_exe().ok()?;
+    let beside = executable.parent()?;
+    let agent =
+        word(&beside.join("../share/qpguard/fork-agent")).or_else(|| word(&beside.join("../../scripts/fork-agent")))?;
+    if !Path::new(SHELL).exists() {
+        return None;
+    }
+    Some(format!("{SHELL} -p {agent} {}", word(&executable)?))
+}
+
+/// None unless the path is safe on every node, and survives Open MPI's splitting and a remote shell.
+fn word(path: &Path) -> Option<String> {
+    let path = trust::check(path).ok()?.into_os_string().into_string().ok()?;
+    (quote::sh(&path) == path).then_some(path)
+}
