@@ -131,6 +131,7 @@ pub struct QpInitAttr {
 }
 
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct SrqInitAttr {
     _srq_context: *mut c_void,
     pub max_wr: u32,

@@ -23,5 +23,6 @@ mod pool;
 mod rank;
 #[allow(unsafe_code)]
 mod real;
+mod rings;
 mod table;
 mod wait;

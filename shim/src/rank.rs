@@ -127,7 +127,8 @@ impl Rank {
     }
 
     pub fn memory_registered(&self, device: Device, region: usize, bytes: u64) {
-        if let (Some(account), Some(open)) = (self.account(), self.open_device(device))
+        if bytes > 0
+            && let (Some(account), Some(open)) = (self.account(), self.open_device(device))
             && self.handles.insert(region, Held::Memory { context: device.id(), bytes })
         {
             open.add_registered(bytes);

@@ -1,13 +1,23 @@
 # shellcheck shell=bash
-# Runs on the host: explain on 1 GB logs, beside grep with the same phrases.
-grep -rhoP 'rule\(\s*"\K[^"]+' "$ROOT/wrapper/src" >keys
-error='[1.5] [n1:7] ib_iface.c:1010 UCX  ERROR iface=0x55b6: failed to create RC QP TX wr:256 sge:5: Cannot allocate memory'
-for every in 10000 10; do
-  awk -v every=$every -v error="$error" 'BEGIN { for (i = 0; i < 100000; i++)
+# In the sandbox: explain on 1 GB logs, beside grep with the same phrases.
+
+# write_log LINES_FOR_EACH_ERROR
+write_log() {
+  local error='[1.5] [n1:7] ib_iface.c:1010 UCX  ERROR iface=0x55b6: failed to create RC QP TX wr:256 sge:5: Cannot allocate memory'
+  awk -v every="$1" -v error="$error" 'BEGIN { for (i = 0; i < 100000; i++)
     if (i % every) printf "[rank %d] step %d of the solver: residual %.6e, time %.3f s, memory in use %d MB\n", i % 3584, i, rand(), i / 7, i % 999
     else print error }' >part
-  for _ in {1..130}; do cat part; done | head -c 1000000000 >log
-  "$LAB/race" 3 1 qpguard explain log ::: grep -c -F -f keys log 2>&1 >found |
-    awk -v every=$every '{ printf "explain, 1 GB with an error in %d lines: %.2f s, %.2f of grep (%.2f s)", every, $1 / 1e6, $1 / $2, $2 / 1e6 }'
-  echo "; $(/usr/bin/time -f %M qpguard explain log 2>&1 >/dev/null) KiB"
-done
+  for _ in {1..130}; do cat part; done >log
+  truncate --size 1000000000 log
+}
+
+measure() {
+  local every
+  grep -rhoP 'rule\(\s*"\K[^"]+' "$ROOT/wrapper/src" >keys
+  for every in 10000 10; do
+    write_log $every
+    race 3 1 qpguard explain log ::: grep -c -F -f keys log 2>&1 >found |
+      awk -v every=$every '{ printf "explain, 1 GB with an error in %d lines: %.2f s, %.2f of grep (%.2f s)", every, $1 / 1e6, $1 / $2, $2 / 1e6 }'
+    echo "; $(/usr/bin/time -f %M qpguard explain log 2>&1 >/dev/null) KiB"
+  done
+}

@@ -1,17 +1,27 @@
 # shellcheck shell=bash
-# Runs in the guest: the largest all-to-all job, at two ranks a node, that finishes on a small adapter.
-export JOB_TIMEOUT=300
+# In the sandbox: the largest all-to-all job that finishes on a small mlx5 adapter.
 
-# try LAUNCHER PROGRAM MAX_QP NODES [WRAPPER]
+# try MAX_QP RANKS_ON_EACH NODES LAUNCHER COMMAND...
 try() {
-  reset_lab
-  small_adapter "$3"
+  mlx5_fabric max_qp="$1"
+  run "$4" "$(even_hosts "$3" "$2")" "${@:5}"
   local outcome=dies
-  [[ $("$1" "$(seq -s, -f n%g:2 "$4")" "${@:5}" "$2") == *"alltoall ok"* ]] && outcome=finishes
-  echo "$1, $3 QPs, $(($4 * 2)) ranks, ${5:-bare}: $outcome"
+  if grep -q -a 'alltoall ok' "$STDOUT"; then outcome=finishes; fi
+  echo "${*:4}, $1 QPs, $(($2 * $3)) ranks: $outcome, with at most $(firmware_peak qps) QPs on a node"
 }
 
-for nodes in 2 3; do try openmpi_openib alltoall.openmpi 40 $nodes; done
-try openmpi_openib alltoall.openmpi 40 8 qpguard
-for nodes in 2 3; do try mpich_ucx alltoall.mpich 12 $nodes; done
-try mpich_ucx alltoall.mpich 12 8 qpguard
+# compare MAX_QP RANKS_ON_EACH LAUNCHER PROGRAM: bare on 2 and 3 nodes, and wrapped on as many as hold 64 ranks.
+compare() {
+  try "$1" "$2" 2 "$3" "$4"
+  try "$1" "$2" 3 "$3" "$4"
+  try "$1" "$2" $((64 / $2)) "$3" qpguard "$4"
+}
+
+measure() {
+  export JOB_TIMEOUT=300
+  compare 80 4 mpich alltoall.mpich
+  use_ucx
+  compare 80 4 openmpi alltoall.openmpi
+  use_openib
+  compare 160 2 openmpi alltoall.openmpi
+}

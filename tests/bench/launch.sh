@@ -1,15 +1,19 @@
 # shellcheck shell=bash
-# Runs on the host: what a launch costs, on a node with an Omni-Path adapter that the stand-in library answers for.
-psm_node hfi1 48 16
-unset LD_PRELOAD
-install_qpguard
-export PATH=$PREFIX/bin:/usr/bin:/bin LD_LIBRARY_PATH=$LAB/stand-in STAND_IN_DEVICE=hfi1_0 OMPI_MCA_pml=cm,ob1,ucx
-export OMPI_COMM_WORLD_SIZE=896 OMPI_MCA_orte_num_nodes=32 OMPI_COMM_WORLD_LOCAL_SIZE=28 PMIX_NAMESPACE=bench
-export OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_LOCAL_RANK=5
-for shell in bash dash; do
-  printf '#!/bin/%s\n%s\n%s\n' $shell "export PSM_SHAREDCONTEXTS_MAX=\$(((OMPI_COMM_WORLD_LOCAL_SIZE + 2) / 3))" 'exec "$@"' >$shell-script
-done
-chmod +x ./*-script
+# In the sandbox: what a launch costs, on a node with an Omni-Path adapter that the mock verbs library answers for.
+
+be_a_rank() {
+  psm_node hfi1 48 16
+  unset LD_PRELOAD
+  export PATH=$PREFIX/bin:/usr/bin:/bin MOCK_DEVICE=hfi1_0 OMPI_MCA_pml=cm,ob1,ucx
+  export OMPI_COMM_WORLD_SIZE=896 OMPI_MCA_orte_num_nodes=32 OMPI_COMM_WORLD_LOCAL_SIZE=28 PMIX_NAMESPACE=bench
+  export OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_LOCAL_RANK=5
+}
+
+# write_baseline SHELL
+write_baseline() {
+  put "./$1-script" "#!/bin/$1" "export PSM_SHAREDCONTEXTS_MAX=\$(((OMPI_COMM_WORLD_LOCAL_SIZE + 2) / 3))" 'exec "$@"'
+  chmod +x "$1-script"
+}
 
 # row TITLE ROUNDS COPIES PROGRAM
 row() {
@@ -18,23 +22,34 @@ row() {
       title, $1 / 1e3, $1 / $2, $2 / 1e3, $1 / $3, $3 / 1e3, $4 / 1e3 }'
 }
 
-qpguard /bin/true
-unset LD_LIBRARY_PATH # the query is cached now, and the loader's search is not what we measure
-row "One rank" 1001 1 /bin/true
-row "One rank, linked to Open MPI" 601 1 "$LAB/settings.openmpi"
-row "One rank, linked to MPICH" 301 1 "$LAB/settings.mpich"
-export LD_LIBRARY_PATH=$LAB/stand-in
-BEFORE_ROUND='rm -rf /dev/shm/qpguard-*' row "256 ranks at once, cold" 15 256 /bin/true
+count_cold_work() {
+  rm -rf /dev/shm/qpguard-*
+  for _ in {1..256}; do QPGUARD_LOG=debug qpguard "$LAB/settings.openmpi" & done 2>log
+  wait
+  echo "256 ranks at once, cold: $(grep -c querying log) adapter query, $(grep -c detecting log) stack detection"
+}
 
-rm -rf /dev/shm/qpguard-*
-for _ in {1..256}; do QPGUARD_LOG=debug qpguard "$LAB/settings.openmpi" & done 2>log
-wait
-echo "256 ranks at once, cold: $(grep -c querying log) adapter query, $(grep -c detecting log) stack detection"
+list_opens() {
+  put .openmpi/mca-params.conf 'btl = ^tcp'
+  site_file 'max-qps = 262144'
+  qpguard "$LAB/settings.openmpi"
+  strace -o trace qpguard "$LAB/settings.openmpi"
+  # The wrapper's own calls lie between its start, where it opens /dev/null, and its exec.
+  sed -n '/"\/dev\/null"/,/^execve/p' trace | grep -E '^(open|mkdir|rename|link|symlink)' >opens
+  echo "A later rank's opens outside /dev, /proc, /sys and /run: $(grep -v -E '"/(dev|proc|sys|run)/' opens || echo none)"
+}
 
-put .openmpi/mca-params.conf 'btl = ^tcp'
-site_file 'max-qps = 262144'
-qpguard "$LAB/settings.openmpi"
-strace -o trace qpguard "$LAB/settings.openmpi"
-# The wrapper's own calls lie between its start, where it opens /dev/null, and its exec.
-opened=$(sed -n '/"\/dev\/null"/,/^execve/p' trace | grep -E '^(open|mkdir|rename|link|symlink)' | grep -v -E '"/(dev|proc|sys|run)/')
-echo "A later rank's opens outside /dev, /proc, /sys and /run: ${opened:-none}"
+measure() {
+  be_a_rank
+  write_baseline bash
+  write_baseline dash
+  # Once the query is cached, the loader need not search for the mock.
+  LD_LIBRARY_PATH=$LAB/mock-verbs qpguard /bin/true
+  row "One rank" 1001 1 /bin/true
+  row "One rank, linked to Open MPI" 601 1 "$LAB/settings.openmpi"
+  row "One rank, linked to MPICH" 301 1 "$LAB/settings.mpich"
+  export LD_LIBRARY_PATH=$LAB/mock-verbs
+  BEFORE_ROUND='rm -rf /dev/shm/qpguard-*' row "256 ranks at once, cold" 15 256 /bin/true
+  count_cold_work
+  list_opens
+}

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs in the guest: QP churn, bare and through the pool. Each figure is the best of three interleaved runs.
+# In the guest: QP churn, bare and through the pool. Each figure is the best of three interleaved runs.
 
 # row TITLE DEPTH CHURN_ARGUMENT...
 row() {
@@ -13,6 +13,9 @@ row() {
     'BEGIN { printf "%-58s bare %5d us, pooled %5d us: %.2f times as fast (%s)\n", title, bare / 1e3, pooled / 1e3, bare / pooled, hits }'
 }
 
-row "Create, init, destroy" 1 2000
-for depth in 8 64; do row "Connect, send, disconnect (time-out 8)" $depth 400 8; done
-for depth in 64 2048; do row "Connect, send, disconnect (time-out 14)" $depth 4000 14; done
+measure() {
+  local depth
+  row "Create, init, destroy" 1 2000
+  for depth in 8 64; do row "Connect, send, disconnect (time-out 8)" $depth 400 8; done
+  for depth in 64 2048; do row "Connect, send, disconnect (time-out 14)" $depth 4000 14; done
+}

@@ -1,29 +1,61 @@
 # shellcheck shell=bash
-# Runs on the host: the shim's own cost, over the stand-in verbs library.
-PATH=$LAB/stand-in:$PATH
-shim=$TARGET/libqpguard.so
-watched() { LD_PRELOAD=$shim PMIX_NAMESPACE=bench OMPI_COMM_WORLD_SIZE=512 "$@"; }
+# In the sandbox: the shim's own cost, over the mock verbs library.
 
-# idle_ranks COUNT QPS_EACH
-idle_ranks() {
-  for _ in $(seq "$1"); do watched verbs rc "$2" signal 19 & done
-  until (($(pgrep -c -r T verbs) >= $1)); do sleep 0.1; done
+watched() {
+  LD_PRELOAD=$SHIM PMIX_NAMESPACE=bench OMPI_COMM_WORLD_SIZE=512 "$@"
 }
 
-for live in 1000 1000000; do echo "Create and destroy, $live live QPs: $(hooks $live) ns bare, $(watched hooks $live) ns with the shim"; done
-idle_ranks 256 1
-echo "The same with 1000 live QPs and 256 idle ranks in the ledger: $(watched hooks 1000) ns"
-calls() { watched strace -E LD_PRELOAD="$shim" hooks 10 "$1" 2>&1 >/dev/null | wc -l; }
-echo "System calls for 40 and for 400,000 cycles, start-up included: $(calls 1) and $(calls 10000)"
+# add_idle_ranks COUNT QPS_EACH TOTAL_RANKS
+add_idle_ranks() {
+  for _ in $(seq "$1"); do watched verbs rc "$2" signal 19 & done
+  wait_until are_stopped "$3" verbs
+}
 
-idle_ranks 256 781
-until (($(pgrep -c -r T verbs) == 512)); do sleep 0.1; done
-echo "status with $(qpguard status | awk '/ompi/ { print $3, "ranks and", $4 }') QPs: $("$LAB/race" 21 1 qpguard status 2>&1 >/dev/null) us"
+# system_calls ROUNDS
+system_calls() {
+  watched strace -E LD_PRELOAD="$SHIM" hooks 10 "$1" 2>&1 >/dev/null | wc -l
+}
 
-echo "The shim's file: $(($(stat -c %s "$shim") / 1024)) KiB"
-footprint() { "$@" verbs rc 100 register 4096 run "awk '/^RssAnon|^Threads/ { printf \"%s \", \$2 }' /proc/\$PPID/status" | cut -d' ' -f1,2; }
-read -r bare _ < <(footprint env)
-read -r with threads < <(footprint watched)
-echo "Its private memory in a rank: $((with - bare)) KiB; threads in the rank: $threads"
-echo "Its system calls before the first verb: $(strace -E LD_PRELOAD="$shim" /bin/true 2>&1 | sed '0,/^munmap/d' | grep -c -v -E '^(exit_group|\+\+\+)')"
-echo "Data-path functions that it exports: $(nm -D --defined-only "$shim" | grep -c -E 'post_|poll_|ibv_wr_')"
+time_hooks() {
+  local live
+  for live in 1000 1000000; do
+    echo "Create and destroy, $live live QPs: $(hooks $live) ns bare, $(watched hooks $live) ns with the shim"
+  done
+  echo "Register and deregister, 20,000 and 500,000 live regions: $(time_regions 20000) and $(time_regions 500000) ns"
+  add_idle_ranks 256 1 256
+  echo "Create and destroy with 1000 live QPs and 256 idle ranks in the ledger: $(watched hooks 1000) ns"
+  echo "System calls for 40 and for 400,000 cycles, start-up included: $(system_calls 1) and $(system_calls 10000)"
+}
+
+# time_regions COUNT: nanoseconds for each, start-up included.
+time_regions() {
+  echo $(($(watched race 5 1 regions "$1" 2>&1 >/dev/null) * 1000 / $1))
+}
+
+time_status() {
+  add_idle_ranks 256 781 512
+  echo "status with $(qpguard status | awk '/ompi/ { print $3, "ranks and", $4 }') QPs: $(race 21 1 qpguard status 2>&1 >/dev/null) us"
+}
+
+# footprint LAUNCHER: prints a rank's private KiB and its threads.
+footprint() {
+  "$1" verbs rc 100 register 4096 run "cat /proc/\$PPID/status" | awk '/^RssAnon|^Threads/ { print $2 }' | xargs
+}
+
+show_footprint() {
+  local bare with threads
+  read -r bare _ < <(footprint env)
+  read -r with threads < <(footprint watched)
+  echo "The shim's file: $(($(stat -c %s "$SHIM") / 1024)) KiB"
+  echo "Its private memory in a rank: $((with - bare)) KiB; threads in the rank: $threads"
+  echo "Its system calls before the first verb: $(strace -E LD_PRELOAD="$SHIM" /bin/true 2>&1 |
+    sed '0,/^munmap/d; /^exit_group/,$d' | wc -l)"
+  echo "Data-path functions that it exports: $(nm -D --defined-only "$SHIM" | sed -n -E '/post_|poll_|ibv_wr_/p' | wc -l)"
+}
+
+measure() {
+  PATH=$LAB/mock-verbs:$PATH
+  time_hooks
+  time_status
+  show_footprint
+}

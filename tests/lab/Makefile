@@ -1,48 +1,17 @@
-# Run by ./build, in $LAB.
-VPATH := $(ROOT)/tests/lab $(ROOT)/tests/programs $(ROOT)/tests/bench
+# Run by ./build, in $LAB. Each of the first four targets is all that one kind of run needs.
+VPATH := $(ROOT)/tests/lab/guest $(ROOT)/tests/programs $(ROOT)/tests/bench
 CFLAGS := -O2 -Wall -Wextra -Werror -pthread
+.PHONY: demo guest all bench
 
-guest: initrd node-ssh ib-persona.so small-adapter.so alltoall.openmpi alltoall.mpich
-all: guest gather.openmpi settings.openmpi settings.mpich spawner.openmpi observe observe.asan psm-open psm2-open
-all: verbs stand-in/verbs hazard-threads hazard-fork hazard-constructor hazard-plugin other-preload.so churn shuffle killer
-all: mlx5-driver mlx5-control mlx5-preload.so
-all: hello.musl weak-probe lazy-plugin.so environment-watcher future-provider stand-in/regions pool-hazards
-bench: all race stand-in/hooks pingpong.openmpi pingpong.mpich
+demo: mlx5-driver mlx5-control mlx5-preload.so alltoall.openmpi
+guest: initrd ib-persona.so
+all: demo guest alltoall.mpich gather.openmpi settings.openmpi settings.mpich spawner.openmpi ucx-star
+all: psm-open psm2-open observe observe.asan hello.musl killer other-preload.so lazy-plugin.so
+all: verbs churn shuffle pool-hazards hazard-threads hazard-fork hazard-constructor hazard-plugin
+all: weak-probe environment-watcher future-provider mock-verbs/verbs mock-verbs/regions
+bench: all race mock-verbs/hooks pingpong.openmpi pingpong.mpich
 
-vmlinuz: fetch-kernel
-	$<
-initrd: init vmlinuz
-	install -m 755 $< initramfs/init
-	cd initramfs && find . | cpio --quiet -o -H newc >../$@
-node-ssh: $(ROOT)/tests/lab/node-ssh.sh
-	install -m 755 $< $@
-
-%.so: %.c
-	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $(LDLIBS)
-%.openmpi: %.c
-	mpicc.openmpi $(CFLAGS) $< -o $@
-%.mpich: %.c
-	mpicc.mpich $(CFLAGS) -Wno-stringop-overflow $< -o $@
-%.asan: %.c
-	$(CC) $(CFLAGS) -fsanitize=address $< -o $@
-spawner.openmpi: settings.c
-	mpicc.openmpi $(CFLAGS) -DSPAWNS $< -o $@
-psm-open: psm-open.c
-	$(CC) $(CFLAGS) $< -o $@ -lpsm_infinipath
-psm2-open: psm-open.c
-	$(CC) $(CFLAGS) -DPSM2 $< -o $@ -lpsm2
-
-verbs hazard-threads hazard-fork churn shuffle: %: %.c client.h
-	$(CC) $(CFLAGS) $< -o $@ -libverbs -lmlx5 -lefa
-plugin.so: LDLIBS := -libverbs
-hazard-constructor: hazard-constructor.c plugin.so
-	$(CC) $(CFLAGS) $< -o $@ -Wl,--no-as-needed $(CURDIR)/plugin.so
-stand-in/libibverbs.so.1: stand-in-verbs.c stand-in-verbs.map
-	mkdir -p stand-in
-	$(CC) $(CFLAGS) -shared -fPIC -fsemantic-interposition $< -o $@ -Wl,-soname,$(@F),--version-script,$(word 2,$^)
-stand-in/%: %.c client.h stand-in/libibverbs.so.1
-	$(CC) $(CFLAGS) $< -o $@ stand-in/libibverbs.so.1 -Wl,-rpath,$(CURDIR)/stand-in
-
+# The mock mlx5 fabric.
 MLX5 := $(ROOT)/tests/lab/mlx5
 MLX5_PRELOAD := $(wildcard $(MLX5)/preload_*.c)
 MLX5_DRIVER := $(filter-out $(MLX5_PRELOAD) %/control.c,$(wildcard $(MLX5)/*.c))
@@ -55,15 +24,53 @@ mlx5-control: $(MLX5)/control.c
 	$(CC) $(CFLAGS) $< -o $@
 mlx5-preload.so: $(MLX5_PRELOAD) $(MLX5)/preload.map
 	sed s/LIBC_VERSION/$(LIBC_VERSION)/ $(MLX5)/preload.map >preload.map
-	$(CC) $(CFLAGS) -U_FORTIFY_SOURCE -DLIBC_VERSION='"$(LIBC_VERSION)"' -shared -fPIC $(MLX5_PRELOAD) -o $@ -Wl,--version-script,preload.map
+	$(CC) $(CFLAGS) -U_FORTIFY_SOURCE -DLIBC_VERSION='"$(LIBC_VERSION)"' -shared -fPIC $(MLX5_PRELOAD) -o $@ \
+	  -Wl,--version-script,preload.map
 
-hello.musl: hello.c
+# The guest.
+vmlinuz: fetch-kernel
+	$<
+initrd: init vmlinuz
+	install -m 755 $< initramfs/init
+	cd initramfs && find . | cpio --quiet -o -H newc >../$@
+
+# The mock verbs library, and programs that use it.
+MOCK_VERBS := $(ROOT)/tests/lab/mock-verbs
+mock-verbs/libibverbs.so.1: $(MOCK_VERBS)/verbs.c $(MOCK_VERBS)/verbs.map
+	mkdir -p $(@D)
+	$(CC) $(CFLAGS) -shared -fPIC -fsemantic-interposition $< -o $@ -Wl,-soname,$(@F),--version-script,$(word 2,$^)
+mock-verbs/%: %.c client.h mock-verbs/libibverbs.so.1
+	$(CC) $(CFLAGS) -DMOCK_VERBS $< -o $@ mock-verbs/libibverbs.so.1 -Wl,-rpath,'$$ORIGIN'
+
+# MPI programs. TOOL/alltoall is for a release that scripts/fetch-tool has installed.
+%.openmpi: %.c
+	mpicc.openmpi $(CFLAGS) $< -o $@
+%.mpich: %.c
+	mpicc.mpich $(CFLAGS) -Wno-stringop-overflow $< -o $@
+spawner.openmpi: settings.c
+	mpicc.openmpi $(CFLAGS) -DSPAWNS $< -o $@
+%/alltoall: alltoall.c
+	mkdir -p $(@D)
+	$(CC) -O2 -w $< -o $@ -I$(TOOLS)/$*/include -L$(TOOLS)/$*/lib -lmpi -Wl,-rpath,$(TOOLS)/$*/lib,--allow-shlib-undefined
+
+# Other programs.
+%.so: %.c
+	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $(LDLIBS)
+%.asan: %.c
+	$(CC) $(CFLAGS) -fsanitize=address $< -o $@
+%.musl: %.c
 	musl-gcc $(CFLAGS) $< -o $@
-pool-hazards: %: %.c client.h
-	$(CC) $(CFLAGS) $< -o $@ -libverbs -lmlx5
-environment-watcher: environment-watcher.c
-	$(CC) $(CFLAGS) -DLIBRARY -shared -fPIC $< -o $@.so -Wl,-soname,$@.so
-	$(CC) $(CFLAGS) $< -o $@ $@.so -Wl,-rpath,'$$ORIGIN'
-future-provider: future-provider.c
+psm-open: psm-open.c
+	$(CC) $(CFLAGS) $< -o $@ -lpsm_infinipath
+psm2-open: psm-open.c
+	$(CC) $(CFLAGS) -DPSM2 $< -o $@ -lpsm2
+ucx-star: LDLIBS := -lucp -lucs
+verbs churn shuffle pool-hazards hazard-threads hazard-fork: %: %.c client.h
+	$(CC) $(CFLAGS) $< -o $@ -libverbs -lmlx5 -lefa
+plugin.so: LDLIBS := -libverbs
+hazard-constructor: hazard-constructor.c plugin.so
+	$(CC) $(CFLAGS) $< -o $@ -Wl,--no-as-needed $(CURDIR)/plugin.so
+# Each of these is a program and its library in one file.
+environment-watcher future-provider: %: %.c
 	$(CC) $(CFLAGS) -DLIBRARY -shared -fPIC $< -o $@.so -Wl,-soname,$@.so
 	$(CC) $(CFLAGS) $< -o $@ $@.so -Wl,-rpath,'$$ORIGIN'

@@ -106,6 +106,11 @@ stream_lacks() {
 stdout_has() { stream_has stdout "$STDOUT" "$@"; }
 stderr_has() { stream_has stderr "$STDERR" "$@"; }
 
+# either_has TEXT: for a library whose complaint goes to one stream or the other, as its launcher has it.
+either_has() {
+  (($(occurrences "$STDOUT" "$1") + $(occurrences "$STDERR" "$1") > 0)) || fail "expected on stdout or stderr: $1"
+}
+
 # stdout_count TIMES TEXT
 stdout_count() { stream_count stdout "$STDOUT" "$@"; }
 stderr_count() { stream_count stderr "$STDERR" "$@"; }
@@ -172,10 +177,19 @@ holds() {
   (($1)) || fail "expected $1"
 }
 
+# in_background COMMAND...: starts a command that may fail, and leaves its pid in $!.
+in_background() {
+  (
+    trap - ERR
+    set +e
+    "$@"
+  ) &
+}
+
 # wait_until COMMAND...: gives up after a minute.
 wait_until() {
   local deadline=$((SECONDS + 60))
-  until "$@"; do
+  until (trap - ERR && "$@"); do
     ((SECONDS < deadline)) || fail "gave up waiting for: $*"
     sleep 0.05
   done

@@ -1,25 +1,39 @@
 # shellcheck shell=bash
-# The guest's side of scripts/demo. It fails unless each job does what the text says.
-set -uo pipefail
-hosts=n1:3,n2:3
-small_adapter 40
+# The sandbox's side of scripts/demo. It fails unless each job does what the text says.
 
-# act TITLE dies|finishes EXPECTED COMMAND...: runs a job and shows the lines that matter.
-act() {
-  printf '\n== %s\n' "$1"
-  local output outcome=finishes
-  output=$("${@:4}") || outcome=dies
-  grep -E '^(A process failed|qpguard|alltoall|  [a-z])' <<<"$output" | fold --spaces --width 120
-  echo "-> the job $outcome"
-  [[ $outcome == "$2" && $output == *"$3"* ]] || { echo "demo: expected '$3' in:" && echo "$output" && exit 1; }
+HOSTS=n1:8,n2:8
+SMALL=max_qp=128
+
+# show LINES PATTERN: the first lines of the last job's output that match, and what the firmware saw.
+show() {
+  grep --text --no-filename -E "$2" "$STDERR" "$STDOUT" | sed -n "1,$1p" | fold --spaces --width 120
+  echo "-> Exit status ${status:?}. The fuller adapter held $(firmware_peak qps) queue pairs" \
+    "and refused $(firmware_peak refusals) more."
 }
 
-echo "Two nodes of three ranks. Each node's adapter has room for 40 queue pairs, and the job wants 51."
-act "mpirun ./alltoall" dies "failed to create a queue pair" openmpi_openib $hosts alltoall.openmpi
-PRELOAD=$TARGET/libqpguard.so act "mpirun -x LD_PRELOAD=libqpguard.so ./alltoall" dies "[qp-limit]" \
-  openmpi_openib $hosts alltoall.openmpi
-act "mpirun qpguard ./alltoall" finishes "alltoall ok" openmpi_openib $hosts qpguard alltoall.openmpi
-echo "   rc and ud are the kernel's own counts of queue pairs, over both nodes."
-reset_lab
-act "For comparison: mpirun ./alltoall, on an adapter with room to spare" finishes "alltoall ok" \
-  openmpi_openib $hosts alltoall.openmpi
+demo() {
+  use_ucx
+  echo "Open MPI over UCX, on two nodes of eight ranks. Each node's mock ConnectX adapter has room for 128 queue pairs."
+
+  printf '\n== mpirun ./alltoall\n'
+  mlx5_fabric $SMALL
+  dies_of_refusal openmpi $HOSTS alltoall.openmpi
+  show 1 'UCX  ERROR'
+
+  printf '\n== mpirun -x LD_PRELOAD=libqpguard.so ./alltoall\n'
+  mlx5_fabric $SMALL
+  dies_of_refusal openmpi $HOSTS -x LD_PRELOAD="$SHIM" alltoall.openmpi
+  stderr_has '[qp-limit]'
+  show 5 '^(qpguard: \[|  (in use|firmware|not it|fix) )'
+
+  printf '\n== mpirun qpguard ./alltoall\n'
+  mlx5_fabric $SMALL
+  finishes_over_rdma openmpi $HOSTS qpguard alltoall.openmpi
+  stdout_has 'alltoall ok'
+  show 5 '^(qpguard|alltoall)'
+
+  printf '\n== For comparison: mpirun ./alltoall, on adapters with room to spare\n'
+  mlx5_fabric
+  finishes_over_rdma openmpi $HOSTS alltoall.openmpi
+  show 1 ^alltoall
+}

@@ -9,6 +9,11 @@ job() {
   timeout --kill-after 5 "${JOB_TIMEOUT:-120}" "$@" </dev/null
 }
 
+# even_hosts NODES RANKS_ON_EACH: prints a host list.
+even_hosts() {
+  seq --separator , --format "n%g:$2" "$1"
+}
+
 openmpi() {
   start_nodes "$1"
   job mpirun.openmpi --mca plm_rsh_agent node-ssh --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc \
@@ -27,10 +32,18 @@ openmpi5() {
     --prtemca plm_ssh_no_tree_spawn 1 --mca mpi_yield_when_idle 1 --bind-to none -H "$@"
 }
 
-# hydra_of TOOL HOSTS COMMAND...: the mpirun of conda-forge's mpich or mvapich.
+# hydra_of TOOL HOSTS COMMAND...
 hydra_of() {
   start_nodes "$2"
   job "$TOOLS/$1/bin/mpiexec.hydra" -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts "${@:2}"
+}
+
+mpich5() {
+  hydra_of mpich "$@"
+}
+
+mvapich4() {
+  MVP_ENABLE_AFFINITY=0 hydra_of mvapich "$@"
 }
 
 intel_mpi() {

@@ -49,7 +49,31 @@ listen_to_syslog() {
   wait_until test -S /dev/log
 }
 
+# are_stopped COUNT NAME: whether so many processes of that name have stopped themselves.
+are_stopped() {
+  [[ $(pgrep --count --runstates T --exact "$2") == "$1" ]]
+}
+
 # count_files PATTERN: those in qpguard's folders on this node.
 count_files() {
   find /dev/shm -mindepth 2 -name "$1" | wc -l
+}
+
+# keep_writes_private FOLDER: what the scenario writes there from now on ends with it.
+keep_writes_private() {
+  mkdir -p "/run/lab/written$1"/{files,work}
+  mount -t overlay overlay -o "lowerdir=$1,upperdir=/run/lab/written$1/files,workdir=/run/lab/written$1/work" "$1"
+}
+
+# program_linked_to LIBRARY [C_LINE]...: builds ./program, and a library of that name with those lines in it.
+program_linked_to() {
+  printf '%s\n' "${@:2}" 'int f() { return 0; }' | cc -shared -fPIC -xc - -o "$1" -Wl,-soname,"$1"
+  cc -xc - -o program -L. -l:"$1" -Wl,-rpath,"$PWD" <<<'int f(); int main() { return f(); }'
+}
+
+# on_glibc VERSION PRELOAD PROGRAM [ARG...]: on a release that scripts/fetch-tool has installed, with the libraries
+# of the current folder.
+on_glibc() {
+  local libraries=$TOOLS/glibc-$1/x86_64-conda-linux-gnu/sysroot/lib64
+  LD_PRELOAD=$2 "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries:$PWD" "${@:3}"
 }

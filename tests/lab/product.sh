@@ -15,3 +15,21 @@ install_product() {
   install -D -t "$HOOKS/slurm" "$checkout"/scripts/slurm/*
   install -D -t "$HOOKS/gridengine" "$checkout"/scripts/gridengine/*
 }
+
+export INSTALLATION_FAULTS=(missing-executable failing-executable bad-site-file full-dev-shm)
+
+# break_installation FAULT [NODE]...: a new installation with one of those faults, here and on the nodes.
+break_installation() {
+  local node
+  install_product
+  case $1 in
+    missing-executable) rm "$PREFIX/bin/qpguard" ;;
+    failing-executable) put_script "$PREFIX/bin/qpguard" 'exit 1' ;;
+    bad-site-file) site_file 'max-qps = [[' ;;
+    full-dev-shm)
+      site_file 'max-qps = 42'
+      clear_nodes
+      for node in head "${@:2}"; do on "$node" bash -c "$(declare -f fill_dev_shm); fill_dev_shm"; done
+      ;;
+  esac
+}

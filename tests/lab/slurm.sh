@@ -8,7 +8,6 @@ are_nodes_idle() {
 # start_slurm NODES CPUS [CONFIGURATION_LINE]...: nodes n1, n2 and so on, in the partition `lab`.
 start_slurm() {
   local state=/run/lab/slurm node
-  ip address replace 127.0.0.2/8 dev lo # Slurm's name look-up fails with 127.0.0.1 alone
   rm -rf $state
   mkdir -p $state/saved
   export SLURM_CONF=$state/slurm.conf

@@ -1,28 +1,11 @@
-/* Every rank sends to every rank and checks what it gets. While all connections are up, rank 0
- * prints the kernel's count of queue pairs over all nodes, and runs $WHILE_CONNECTED if it is set.
- *   usage: alltoall [INTS_PER_MESSAGE] */
+/* Every rank sends to every rank and checks what it gets. Rank 0 runs COMMAND while all connections are up.
+ *   usage: alltoall [INTS_PER_MESSAGE [COMMAND]] */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-static void print_kernel_counts(void)
-{
-    int rc = 0, ud = 0;
-    char line[512];
-    FILE *listing = popen("exec rdma resource show qp 2>&1", "r");
-    while (listing && fgets(line, sizeof line, listing)) {
-        rc += strstr(line, "type RC") != NULL;
-        ud += strstr(line, "type UD") != NULL;
-    }
-    if (listing)
-        pclose(listing);
-    printf(" rc=%d ud=%d\n", rc, ud);
-    fflush(stdout);
-}
-
-/* Sleeps between polls: a spinning rank would take the guest's one CPU from the others. */
+/* Sleeps between polls: a spinning rank would take the lab's few CPUs from the others. */
 static void wait_for(int count, MPI_Request *requests)
 {
     for (int done = 0; MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE), !done;)
@@ -59,12 +42,10 @@ int main(int argc, char **argv)
     wait_for(1, requests);
 
     if (rank == 0) {
-        printf("alltoall %s ranks=%d", all_wrong ? "WRONG" : "ok", size);
-        print_kernel_counts();
+        printf("alltoall %s ranks=%d\n", all_wrong ? "WRONG" : "ok", size);
+        fflush(stdout);
         if (argc > 2)
             wrong += system(argv[2]) != 0;
-        if (getenv("WHILE_CONNECTED"))
-            wrong += system(getenv("WHILE_CONNECTED")) != 0;
     }
     barrier();
     MPI_Finalize();

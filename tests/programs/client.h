@@ -52,7 +52,12 @@ static inline void connect_to(struct ibv_qp *qp, struct ibv_qp *peer, int timeou
     struct ibv_qp_attr wanted = {.qp_state = IBV_QPS_RTR, .path_mtu = IBV_MTU_1024, .dest_qp_num = peer->qp_num,
                                  .min_rnr_timer = 1, .timeout = timeout, .retry_cnt = 7, .rnr_retry = 7,
                                  .ah_attr = {.is_global = 1, .port_num = 1, .grh = {.sgid_index = 1, .hop_limit = 1}}};
-    CHECK(ibv_query_gid(qp->context, 1, 1, &wanted.ah_attr.grh.dgid) == 0);
+    struct ibv_port_attr port;
+    CHECK(ibv_query_port(qp->context, 1, &port) == 0);
+    if (port.link_layer == IBV_LINK_LAYER_INFINIBAND)
+        wanted.ah_attr = (struct ibv_ah_attr){.dlid = port.lid, .port_num = 1};
+    else
+        CHECK(ibv_query_gid(qp->context, 1, 1, &wanted.ah_attr.grh.dgid) == 0);
     CHECK(!ibv_modify_qp(qp, &wanted, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
     wanted.qp_state = IBV_QPS_RTS;

@@ -1,4 +1,4 @@
-/* Case C in small: ranks post many sends before their target receives any. Checks every word, and prints the
+/* Ranks post many sends before their target receives any. Checks every word, and prints the
  * most memory that any rank had registered.
  *   usage: gather MESSAGES BYTES_EACH [TARGETS]   (1 target is a gather; all ranks, a flood) */
 #include <mpi.h>

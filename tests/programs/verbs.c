@@ -11,10 +11,9 @@
 
 enum { MOST = 4096, UNTOUCHED = 4242 };
 static struct ibv_qp *qps[MOST];
-static struct mlx5dv_devx_obj *objects[MOST];
 static struct ibv_mr *regions[MOST];
 static void *maps[MOST];
-static int qp_count, object_count, region_count, map_count;
+static int qp_count, region_count, map_count;
 
 #define IS(name) (strcmp(word, name) == 0)
 
@@ -25,6 +24,53 @@ static void *note(void *made)
         (void)!write(1, line, sprintf(line, "errno %d\n", errno)); /* stdio may have no memory to be had */
     }
     return made;
+}
+
+#ifndef MOCK_VERBS
+static struct mlx5dv_devx_obj *objects[MOST];
+static int object_count;
+
+static struct ibv_qp *create_dc_initiator(struct ibv_qp_init_attr_ex *wanted)
+{
+    struct mlx5dv_qp_init_attr own = {.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DC, .dc_init_attr.dc_type = MLX5DV_DCTYPE_DCI};
+    wanted->comp_mask = IBV_QP_INIT_ATTR_PD;
+    wanted->cap.max_recv_wr = 0;
+    return mlx5dv_create_qp(context, wanted, &own);
+}
+
+/* `code` is two bytes of opcode, then the service type. */
+static void create_devx_object(long code)
+{
+    unsigned char command[512] = {code >> 16, code >> 8, [25] = code}, reply[16] = {0};
+    if (note(objects[object_count] = mlx5dv_devx_obj_create(context, command, sizeof command, reply, sizeof reply)))
+        object_count++;
+}
+
+static void destroy_devx_objects(void)
+{
+    while (object_count)
+        CHECK(mlx5dv_devx_obj_destroy(objects[--object_count]) == 0);
+}
+#else
+#define create_dc_initiator(wanted) NULL
+#define create_devx_object(code) abort()
+#define destroy_devx_objects()
+#endif
+
+/* Only rdma-core 59 and later have this verb, and the header here may be older. */
+static struct ibv_mr *register_extended(size_t length)
+{
+    enum { HAS_ADDRESS = 2 };
+    struct {
+        size_t length;
+        int access;
+        uint64_t given, iova;
+        void *address;
+        uint64_t rest[8];
+    } wanted = {.length = length, .access = IBV_ACCESS_LOCAL_WRITE, .given = HAS_ADDRESS, .address = calloc(1, length)};
+    struct ibv_mr *(*verb)(struct ibv_pd *, void *) = dlsym(RTLD_DEFAULT, "ibv_reg_mr_ex");
+    CHECK(verb);
+    return verb(pd, &wanted);
 }
 
 static struct ibv_qp *create(const char *word)
@@ -40,7 +86,7 @@ static struct ibv_qp *create(const char *word)
     if (IS("xrc") || IS("dc") || IS("efa"))
         extended.qp_type = IS("xrc") ? IBV_QPT_XRC_RECV : IBV_QPT_DRIVER;
     if (IS("dc"))
-        return mlx5dv_create_qp(context, &extended, NULL);
+        return create_dc_initiator(&extended);
     if (IS("efa"))
         return efadv_create_qp_ex(context, &extended, NULL, 0);
     CHECK(IS("rc") || IS("ud") || IS("extended") || IS("xrc"));
@@ -70,8 +116,7 @@ static void step(const char *word, const char *text)
     } else if (IS("destroy")) {
         while (value-- && qp_count)
             CHECK(ibv_destroy_qp(qps[--qp_count]) == 0);
-        while (object_count)
-            CHECK(mlx5dv_devx_obj_destroy(objects[--object_count]) == 0);
+        destroy_devx_objects();
         while (region_count)
             CHECK(ibv_dereg_mr(regions[--region_count]) == 0);
     } else if (IS("print")) {
@@ -86,6 +131,9 @@ static void step(const char *word, const char *text)
     } else if (IS("register")) {
         if (note(regions[region_count] = ibv_reg_mr(pd, calloc(1, value), value, IBV_ACCESS_LOCAL_WRITE)))
             region_count++;
+    } else if (IS("register_extended")) {
+        if (note(regions[region_count] = register_extended(value)))
+            region_count++;
     } else if (IS("cq")) {
         note(ibv_create_cq(context, value, NULL, NULL, 0));
     } else if (IS("srq")) {
@@ -94,10 +142,8 @@ static void step(const char *word, const char *text)
         struct ibv_qp_init_attr wanted = small_qp(IBV_QPT_RC);
         *(IS("inline") ? &wanted.cap.max_inline_data : &wanted.cap.max_send_wr) = value;
         note(ibv_create_qp(pd, &wanted));
-    } else if (IS("devx")) { /* the opcode, then the service type */
-        unsigned char command[64] = {value >> 16, value >> 8, [25] = value}, reply[16] = {0};
-        if (note(objects[object_count] = mlx5dv_devx_obj_create(context, command, sizeof command, reply, sizeof reply)))
-            object_count++;
+    } else if (IS("devx")) {
+        create_devx_object(value);
     } else if (IS("use_maps")) {
         use_maps();
     } else if (IS("free_maps")) {
@@ -115,7 +161,8 @@ static void step(const char *word, const char *text)
             if (!note(qps[qp_count] = create(word)))
                 continue;
             qp_count++;
-            if (errno != UNTOUCHED)
+            /* libibverbs itself leaves this one, after it has tried a newer command than the mock driver has. */
+            if (errno != UNTOUCHED && errno != EPROTONOSUPPORT)
                 printf("errno on success %d\n", errno);
         }
     }

@@ -16,8 +16,8 @@ system_calls() {
 test_deregistering_25_times_the_regions_takes_25_times_the_work() {
   export LD_PRELOAD=$SHIM
   local few many
-  few=$(instructions "$LAB/stand-in/regions" 20000)
-  many=$(instructions "$LAB/stand-in/regions" 500000)
+  few=$(instructions "$LAB/mock-verbs/regions" 20000)
+  many=$(instructions "$LAB/mock-verbs/regions" 500000)
   equal "$(<output)" "500000 regions"
   holds "$many <= 27 * $few"
 }

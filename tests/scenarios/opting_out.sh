@@ -45,6 +45,7 @@ test_off_takes_back_all_that_a_hook_has_set() {
   stdout_lacks LD_PRELOAD fork-agent QPGUARD_
 }
 
+# needs: root
 test_a_step_in_a_batch_script_can_opt_out() {
   start_slurm_with_hooks
   batch 'srun -n2 hello.musl'

@@ -22,3 +22,31 @@ test_a_qp_on_a_single_threaded_cq_is_never_parked() {
   succeeds qpguard --pool 8 pool-hazards single-threaded-cq firmware-qps
   stdout_is "firmware rc=0 ud=0 dc=0" "another QP, in state 0"
 }
+
+test_only_plain_rc_qps_are_parked() {
+  mlx5_fabric
+  succeeds qpguard --pool 8 --summary verbs ud 2 extended 2 destroy 4 run firmware-qps
+  stdout_has 'rc=0 ud=0'
+  stderr_lacks pool:
+}
+
+# idle_rank COMMAND [STEP VALUE]...: runs the command while a rank that has destroyed 50 QPs lies idle.
+idle_rank() {
+  mlx5_fabric max_qp=100
+  succeeds qpguard --pool 50 verbs rc 50 destroy 50 run "$@"
+}
+
+test_parked_qps_stay_within_the_margin() {
+  idle_rank 'qpguard status; verbs rc 95'
+  stdout_has '5 parked' 'made 95'
+  stdout_lacks 'errno 12'
+}
+
+test_parked_qps_go_back_on_a_refusal_and_on_a_node_that_others_have_filled() {
+  idle_rank true ud 100
+  stdout_is 'made 100'
+  put_script ./fill 'env -u QPGUARD_POOL setsid --fork verbs rc 80 run "touch full" signal 19' \
+    'until [ -e full ]; do sleep 0.1; done' 'sleep 1.1 # the shim looks at the node once a second'
+  idle_rank ./fill rc 1 run firmware-qps
+  stdout_has 'rc=81 '
+}

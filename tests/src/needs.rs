@@ -32,7 +32,7 @@ pub fn prepare(need: &str) {
 }
 
 /// Runs one of the project's scripts, which must succeed.
-pub fn run(script: &str, arguments: &[&str]) {
+fn run(script: &str, arguments: &[&str]) {
     let status = Command::new(root().join(script)).args(arguments).stdout(Stdio::null()).status().unwrap();
     assert!(status.success(), "{script} failed");
 }

@@ -1,13 +1,12 @@
 //! Runs a shell function in the lab's sandbox.
 
-use crate::{BUILT, root};
+use crate::{BUILT, Outcome, outcome, root};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 const TIME_LIMIT_SECONDS: &str = "400";
 
-/// Returns its stdout, or if it fails all that it printed.
-pub fn run(file: &Path, function: &str, arguments: &[String]) -> Result<String, String> {
+pub fn run(file: &Path, function: &str, arguments: &[String]) -> Outcome {
     // Files, since a daemon of the scenario's would keep a pipe open.
     let (stdout, stderr) = (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
     let mut command = Command::new("timeout");
@@ -17,10 +16,5 @@ pub fn run(file: &Path, function: &str, arguments: &[String]) -> Result<String, 
     command.envs(std::env::vars_os().filter(|(name, _)| name == "LAB_PRODUCT"));
     command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
     let status = command.status().unwrap();
-
-    let read = |file: &Path| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
-    if status.success() {
-        return Ok(read(stdout.path()));
-    }
-    Err(format!("{}{}--- the scenario ended with {status}", read(stdout.path()), read(stderr.path())))
+    outcome(status.code(), stdout.path(), stderr.path())
 }

@@ -5,9 +5,10 @@
 //! never sleep or destroy here.
 
 use super::router::Refusal;
-use super::{Call, Device, count_memory, count_qp, enter_command, release};
+use super::{Call, Device, count_memory, count_qp, count_ring, enter_command, release, through_public};
 use crate::lifecycle::with_rank;
 use crate::rank::Held;
+use crate::rings;
 use qpguard_node::evidence::Request;
 use qpguard_node::verbs::{Qp, QpInitAttr, SrqInitAttr};
 use std::ffi::{c_int, c_void};
@@ -50,7 +51,9 @@ command! {
     ibv_cmd_reg_mr => register,
     ibv_cmd_reg_mr_ex => register_extended,
     ibv_cmd_reg_dmabuf_mr => register_dmabuf,
-    ibv_cmd_dereg_mr => deregister,
+    ibv_cmd_dereg_mr => unpin,
+    ibv_cmd_destroy_cq => unpin,
+    ibv_cmd_destroy_srq => unpin,
 }
 
 /// # Safety
@@ -67,13 +70,24 @@ unsafe fn on_pd<'hook>(verb: &'static str, request: Request, pd: &'hook Word) ->
     Call { verb, request, device: unsafe { Device::of(pd) } }
 }
 
-unsafe fn create_qp([pd, _, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+/// Before rdma-core 30, the third argument of an extended command was a structure's size, and not its attributes.
+///
+/// # Safety
+/// `word` must be a size, or point to a `T`.
+unsafe fn attributes_at<T>(word: Word) -> Option<T> {
+    const LOWEST_ADDRESS: u32 = 4096;
+    // SAFETY: no size is as large as an address. A size is an int, so the word's upper half means nothing.
+    (word.addr() as u32 >= LOWEST_ADDRESS).then(|| unsafe { word.cast::<T>().read() })
+}
+
+unsafe fn create_qp([pd, qp, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the first argument is the PD and the third the attributes, in every release.
     let (attributes, call) = unsafe {
         let attributes = attributes.cast::<QpInitAttr>().read();
         (attributes, on_pd("ibv_create_qp", Request::Qp(Some(attributes.cap)), pd))
     };
-    create_and_count(call, real, || attributes.qp_type)
+    let status = create_and_count(call, real, || attributes.qp_type);
+    count_ring(status, call.device, qp.addr(), || rings::of_qp(&attributes))
 }
 
 fn create_and_count(call: Call, real: impl FnOnce() -> c_int, qp_type: impl FnOnce() -> u32) -> c_int {
@@ -92,13 +106,12 @@ fn create_and_count(call: Call, real: impl FnOnce() -> c_int, qp_type: impl FnOn
 }
 
 unsafe fn create_extended_qp([context, qp, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    /// Before rdma-core 30 the third argument was a structure's size, which no address is as small as.
-    const LOWEST_ADDRESS: u32 = 4096;
     // SAFETY: the first argument is the context, and the second starts with the QP, filled in on success.
     unsafe {
-        let wanted = (attributes.addr() as u32 >= LOWEST_ADDRESS).then(|| (*attributes.cast::<QpInitAttr>()).cap);
-        let call = on_context("ibv_create_qp_ex", Request::Qp(wanted), context);
-        create_and_count(call, real, || (*qp.cast::<Qp>()).qp_type)
+        let attributes = attributes_at::<QpInitAttr>(*attributes);
+        let call = on_context("ibv_create_qp_ex", Request::Qp(attributes.map(|wanted| wanted.cap)), context);
+        let status = create_and_count(call, real, || (*qp.cast::<Qp>()).qp_type);
+        count_ring(status, call.device, qp.addr(), || attributes.as_ref().map_or(0, rings::of_qp))
     }
 }
 
@@ -118,30 +131,60 @@ unsafe fn destroy_qp([qp, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
     unsafe { super::destroy_qp(qp.cast(), || (real(), false)) }
 }
 
-unsafe fn create_cq([context, entries, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    let request = Request::Cq { entries: Some(entries.addr() as u32) };
+unsafe fn create_cq([context, entries, _, _, cq, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+    let entries = entries.addr() as u32;
     // SAFETY: the first argument is the context.
-    unsafe { on_context("ibv_create_cq", request, context) }.watch_command(real())
+    let call = unsafe { on_context("ibv_create_cq", Request::Cq { entries: Some(entries) }, context) };
+    count_ring(call.watch_command(real()), call.device, cq.addr(), || rings::of_cq(entries, false))
 }
 
-unsafe fn create_extended_cq([context, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn create_extended_cq([context, attributes, rest @ ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the first argument is the context, and the second the attributes, which start with the size.
-    unsafe { on_context("ibv_create_cq_ex", Request::Cq { entries: Some(attributes.cast::<u32>().read()) }, context) }
-        .watch_command(real())
-}
-
-unsafe fn create_srq([pd, _, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the first argument is the PD, and the third the attributes.
-    let call = unsafe {
-        let wanted = attributes.cast::<SrqInitAttr>().read();
-        on_pd("ibv_create_srq", Request::Srq(Some((wanted.max_wr, wanted.max_sge))), pd)
+    let (entries, call) = unsafe {
+        let entries = attributes.cast::<u32>().read();
+        (entries, on_context("ibv_create_cq_ex", Request::Cq { entries: Some(entries) }, context))
     };
-    call.watch_command(real())
+    let status = call.watch_command(real());
+    // SAFETY: the third argument is the CQ, which now starts with its context. From rdma-core 59 it is null or
+    // points to a structure that starts with a length, and the CQ is the fourth.
+    let is_cq_next = !rest[0].is_null() && unsafe { rest[0].cast::<Word>().read() } == *context;
+    let [cq, command, command_size] =
+        if is_cq_next { [rest[0], rest[1], rest[2]] } else { [rest[1], rest[2], rest[3]] };
+    // SAFETY: in every release, the kernel's command and its size follow the CQ.
+    let ring = || rings::of_cq(entries, unsafe { has_wide_completions(command, command_size.addr()) });
+    count_ring(status, call.device, cq.addr(), ring)
 }
 
-unsafe fn create_extended_srq([context, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the first argument is the context.
-    unsafe { on_context("ibv_create_srq_ex", Request::Srq(None), context) }.watch_command(real())
+/// Whether a command to create an mlx5 CQ asks for entries of 128 bytes, as UCX's do. The layout is the kernel's ABI.
+///
+/// # Safety
+/// `command` must be null, or point to `size` bytes.
+unsafe fn has_wide_completions(command: Word, size: usize) -> bool {
+    /// Past `ibv_create_cq_ex` and the two addresses with which `mlx5_ib_create_cq` starts.
+    const ENTRY_SIZE_AT: usize = 56 + 16;
+    if command.is_null() || size < ENTRY_SIZE_AT + size_of::<u32>() {
+        return false;
+    }
+    // SAFETY: the field lies within the command.
+    unsafe { command.byte_add(ENTRY_SIZE_AT).cast::<u32>().read_unaligned() == 128 }
+}
+
+unsafe fn create_srq([pd, srq, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the PD, and the third the attributes.
+    let (wanted, call) = unsafe {
+        let wanted = attributes.cast::<SrqInitAttr>().read();
+        (wanted, on_pd("ibv_create_srq", Request::Srq(Some((wanted.max_wr, wanted.max_sge))), pd))
+    };
+    count_ring(call.watch_command(real()), call.device, srq.addr(), || rings::of_srq(wanted.max_wr, wanted.max_sge))
+}
+
+unsafe fn create_extended_srq([context, srq, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the first argument is the context, and the attributes start as those of a plain SRQ do.
+    let (wanted, call) = unsafe {
+        (attributes_at::<SrqInitAttr>(*attributes), on_context("ibv_create_srq_ex", Request::Srq(None), context))
+    };
+    let bytes = || wanted.map_or(0, |wanted| rings::of_srq(wanted.max_wr, wanted.max_sge));
+    count_ring(call.watch_command(real()), call.device, srq.addr(), bytes)
 }
 
 unsafe fn alloc_pd([context, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
@@ -178,11 +221,12 @@ unsafe fn register_and_count(
 ) -> c_int {
     // SAFETY: the PD is live.
     let call = unsafe { on_pd("ibv_reg_mr", Request::Memory { bytes: length as u64 }, pd) };
-    let status = call.watch_command(real());
-    if status == 0 {
+    // On an older kernel the extended command falls back to the plain one, which then does the counting.
+    let (status, is_counted) = through_public(real);
+    if status == 0 && !is_counted {
         count_memory(call.device, region, length, access);
     }
-    status
+    call.watch_command(status)
 }
 
 unsafe fn register_dmabuf([pd, _, length, _, _, _, region, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
@@ -195,6 +239,7 @@ unsafe fn register_dmabuf([pd, _, length, _, _, _, region, ..]: &Words, real: im
     status
 }
 
-unsafe fn deregister([region, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    release(region.addr(), real)
+/// Frees a region, a CQ or an SRQ.
+unsafe fn unpin([object, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+    release(object.addr(), real)
 }

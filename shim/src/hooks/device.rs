@@ -50,6 +50,12 @@ impl<'hook> Device<'hook> {
         !["rxe", "siw", "qib", "hfi1", "efa"].iter().any(|provider| name.starts_with(provider))
     }
 
+    /// udev may have renamed it, so any Mellanox adapter counts unless it has the name of an older kind.
+    pub fn is_mlx5(self, vendor: u32) -> bool {
+        let is_older = |device: &abi::Device| device.name.starts_with(b"mlx4") || device.name.starts_with(b"mthca");
+        abi::MELLANOX.contains(&vendor) && !self.device().is_some_and(is_older)
+    }
+
     pub fn has_unread_event(self) -> bool {
         // SAFETY: the context is open, and `poll` gets one valid entry.
         unsafe {

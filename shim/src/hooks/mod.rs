@@ -123,9 +123,12 @@ unsafe fn destroy_qp(qp: *mut Qp, call: impl FnOnce() -> (c_int, bool)) -> c_int
     let (status, counted) = call();
     if let Some((device, qp_type)) = described.filter(|_| status == 0 && !counted) {
         with_rank(|rank| {
-            if qp_type != abi::QPT_XRC_RECV || rank.handles.remove(qp as usize).is_none() {
-                rank.qp_destroyed(device.id(), device.kind(qp_type));
+            match rank.handles.remove(qp.addr()) {
+                Some(Held::OpenedQp) if qp_type == abi::QPT_XRC_RECV => return,
+                Some(Held::Memory { context, bytes }) => rank.memory_released(context, bytes),
+                _ => {}
             }
+            rank.qp_destroyed(device.id(), device.kind(qp_type));
         });
     }
     status
@@ -148,4 +151,16 @@ fn count_memory(device: Option<Device>, region: usize, bytes: usize, access: u32
     if access & abi::ACCESS_ON_DEMAND == 0 {
         with_rank(|rank| device.map(|device| rank.memory_registered(device, region, bytes as u64)));
     }
+}
+
+/// Counts the ring of a queue as registered memory, if `status` says that it was created. Returns `status`.
+fn count_ring(status: c_int, device: Option<Device>, queue: usize, bytes_on_mlx5: impl FnOnce() -> u64) -> c_int {
+    if let (0, Some(device)) = (status, device) {
+        with_rank(|rank| {
+            if rank.open_device(device).is_some_and(|open| device.is_mlx5(open.vendor())) {
+                rank.memory_registered(device, queue, bytes_on_mlx5());
+            }
+        });
+    }
+    status
 }

@@ -1,7 +1,7 @@
 //! The providers' own entry points. DEVX goes straight to mlx5's firmware, past libibverbs' commands.
 
 use super::router::{self, Refusal, create_qp};
-use super::{Call, Device, release};
+use super::{Call, Device, count_memory, release};
 use crate::lifecycle::with_rank;
 use crate::rank::Held;
 use crate::real::errno;
@@ -12,6 +12,13 @@ use std::ffi::{c_int, c_void};
 
 type Handle = *mut c_void;
 
+/// The start of `mlx5dv_devx_umem_in`.
+#[repr(C)]
+pub(super) struct UmemRequest {
+    _address: Handle,
+    size: usize,
+}
+
 mod real {
     use super::*;
     use crate::real::real;
@@ -21,6 +28,8 @@ mod real {
         pub fn mlx5dv_devx_obj_create(context: *mut Context, input: *const u8, input_size: usize, output: *mut u8, output_size: usize) -> Handle;
         pub fn mlx5dv_devx_obj_destroy(object: Handle) -> c_int;
         pub fn mlx5dv_devx_umem_reg(context: *mut Context, address: Handle, size: usize, access: u32) -> Handle;
+        pub fn mlx5dv_devx_umem_reg_ex(context: *mut Context, wanted: *const UmemRequest) -> Handle;
+        pub fn mlx5dv_devx_umem_dereg(umem: Handle) -> c_int;
         pub fn mlx5dv_devx_alloc_uar(context: *mut Context, flags: u32) -> Handle;
     }
     real! { c"libefa.so.1", None;
@@ -129,6 +138,16 @@ unsafe extern "C-unwind" fn mlx5dv_devx_obj_destroy(object: Handle) -> c_int {
     release(object as usize, || unsafe { real::mlx5dv_devx_obj_destroy(object) })
 }
 
+/// A umem is memory that is pinned for DEVX objects, such as their rings.
+fn register_umem(device: Option<Device>, size: usize, register: impl Fn() -> Handle) -> Handle {
+    let call = Call { verb: "mlx5dv_devx_umem_reg", request: Request::Memory { bytes: size as u64 }, device };
+    let umem = call.watch(register);
+    if !umem.is_null() {
+        count_memory(device, umem.addr(), size, 0);
+    }
+    umem
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn mlx5dv_devx_umem_reg(
     context: *mut Context,
@@ -137,14 +156,22 @@ unsafe extern "C-unwind" fn mlx5dv_devx_umem_reg(
     access: u32,
 ) -> Handle {
     // SAFETY: the arguments are the program's own.
+    unsafe { register_umem(Device::new(&context), size, || real::mlx5dv_devx_umem_reg(context, address, size, access)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn mlx5dv_devx_umem_reg_ex(context: *mut Context, wanted: *const UmemRequest) -> Handle {
+    // SAFETY: the arguments are the program's own, and `wanted` is null or a whole request.
     unsafe {
-        let call = Call {
-            verb: "mlx5dv_devx_umem_reg",
-            request: Request::Memory { bytes: size as u64 },
-            device: Device::new(&context),
-        };
-        call.watch(|| real::mlx5dv_devx_umem_reg(context, address, size, access))
+        let size = wanted.as_ref().map_or(0, |wanted| wanted.size);
+        register_umem(Device::new(&context), size, || real::mlx5dv_devx_umem_reg_ex(context, wanted))
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn mlx5dv_devx_umem_dereg(umem: Handle) -> c_int {
+    // SAFETY: the argument is the program's own.
+    release(umem.addr(), || unsafe { real::mlx5dv_devx_umem_dereg(umem) })
 }
 
 #[unsafe(no_mangle)]

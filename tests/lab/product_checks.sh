@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Checks of qpguard that scenarios make both in the sandbox and in the guest.
+
+# shim_names CAUSE COMMAND...: the cause is named once, and the program sees the errnos that it sees without the shim.
+shim_names() {
+  local bare
+  succeeds "${@:2}"
+  stdout_has 'errno '
+  bare=$(<"$STDOUT")
+  LD_PRELOAD=$SHIM succeeds "${@:2}"
+  stdout_is "$bare"
+  stderr_count 1 'qpguard: ['
+  stderr_has "qpguard: [$1]"
+}
+
+# plan_covers QPS STACK PROGRAM NODES RANKS_ON_EACH: a node of such a job took so many QPs. The plan for the program is
+# at most 10% above that, and the plan for the stack alone is not below it.
+plan_covers() {
+  local plan=(qpguard plan --json --max-qps 10000 --ranks $(($4 * $5)) --nodes "$4") for_program for_stack
+  succeeds "${plan[@]}" -- "$3"
+  for_program=$(json .before.qps_per_node)
+  succeeds "${plan[@]}" --stack "$2"
+  for_stack=$(json .before.qps_per_node)
+  echo "$2, $4 nodes of $5: $1 taken, $for_program planned, $for_stack with --stack"
+  holds "$1 <= $for_program && 10 * $for_program <= 11 * $1 && $1 <= $for_stack"
+}

@@ -1,0 +1,113 @@
+# shellcheck shell=bash
+# The ledgers against the mock firmware, which shares no code with them: QPs by adapter and type, and pinned memory.
+
+# For each node and adapter, `NODE ADAPTER TYPE COUNT` for the types that it holds.
+qps_in_firmware() {
+  jq --raw-output '. as $adapter | .now | {rc, ud, dc: (.dci + .dct)} | to_entries[] | select(.value > 0)
+    | "\($adapter.node) \($adapter.adapter) \(.key) \(.value)"' firmware.json | sort
+}
+
+qps_in_ledgers() {
+  jq --raw-output '.node as $node | .jobs[].held[] | select(.qps.current > 0)
+    | "\($node) \(.adapter) \(.type) \(.qps.current)"' ledgers.json | sort
+}
+
+# ledgers_match TYPE...: in the last snapshot, which must hold QPs of these types.
+ledgers_match() {
+  succeeds qps_in_ledgers
+  stdout_is "$(qps_in_firmware)"
+  equal "$(cut -d' ' -f3 "$STDOUT" | sort -u | xargs)" "$*"
+
+  local pinned registered
+  pinned=$(jq --slurp 'map(.now.pinned_bytes) | add' firmware.json)
+  registered=$(jq --slurp 'map(.jobs[].registered_bytes.current) | add' ledgers.json)
+  echo "$(wc -l <"$STDOUT") counts are equal; $registered bytes registered, $pinned pinned"
+  holds "100 * $registered >= 95 * $pinned && 100 * $registered <= 105 * $pinned"
+  rm firmware.json ledgers.json
+}
+
+# connect_all LAUNCHER PROGRAM [VARIABLE=VALUE]...: with messages of 80 KB, for which the libraries register the
+# program's buffers too.
+connect_all() {
+  finishes_over_rdma "$1" n1:2,n2:2 env "${@:3}" qpguard "$2" 20000 snapshot
+  stdout_has 'alltoall ok'
+}
+
+# ucx_is_counted LAUNCHER PROGRAM: with and without DEVX, and on each transport.
+ucx_is_counted() {
+  use_ucx
+  mlx5_fabric
+  connect_all "$@"
+  holds "$(firmware_peak devx_qps) > 0"
+  ledgers_match dc rc ud
+  connect_all "$@" UCX_NUM_EPS=257
+  ledgers_match dc ud
+
+  mlx5_fabric devx=0
+  connect_all "$@"
+  equal "$(firmware_peak devx_qps)" 0
+  ledgers_match dc rc ud
+  connect_all "$@" UCX_NUM_EPS=257
+  ledgers_match dc ud
+
+  # With little else registered, the queues' own memory counts for most.
+  mlx5_fabric dc=0
+  connect_all "$@" UCX_IB_RX_QUEUE_LEN=512 UCX_IB_RX_BUFS_GROW=512 UCX_IB_TX_BUFS_GROW=128
+  ledgers_match rc ud
+}
+
+# four_adapters_are_counted LAUNCHER PROGRAM
+four_adapters_are_counted() {
+  use_ucx
+  mlx5_fabric adapters=4
+  connect_all "$@"
+  equal "$(qps_in_firmware | cut -d' ' -f2 | sort -u | wc -l)" 4
+  ledgers_match dc rc ud
+}
+
+test_debians_ucx() {
+  ucx_is_counted openmpi alltoall.openmpi
+}
+
+test_debians_ucx_on_four_adapters() {
+  four_adapters_are_counted openmpi alltoall.openmpi
+}
+
+# needs: openmpi
+test_the_current_ucx() {
+  ucx_is_counted openmpi5 "$LAB/openmpi/alltoall"
+}
+
+# needs: openmpi
+test_the_current_ucx_on_four_adapters() {
+  four_adapters_are_counted openmpi5 "$LAB/openmpi/alltoall"
+}
+
+test_openib() {
+  use_openib
+  local adapters
+  for adapters in 1 4; do
+    mlx5_fabric adapters=$adapters
+    connect_all openmpi alltoall.openmpi
+    ledgers_match rc ud
+  done
+  # Small buffers and many QPs, so that the queues' own memory counts for most.
+  mlx5_fabric
+  connect_all openmpi alltoall.openmpi "$QUEUES=P,128,256:P,2048,64:P,12288,8:P,65536,4"
+  ledgers_match rc ud
+}
+
+test_a_verbs_program_that_registers_nothing_and_then_frees_its_qps() {
+  mlx5_fabric
+  succeeds qpguard verbs rc 40 ud 5 extended 5 dc 3 cq 30000 srq 2000 send_wr 4000 inline 400 run snapshot
+  ledgers_match dc rc ud
+  succeeds qpguard verbs rc 400 destroy 399 cq 30000 run snapshot
+  ledgers_match rc
+}
+
+# needs: rdma-core
+test_the_newest_rdma_cores_extended_registration_counts_once() {
+  mlx5_fabric
+  LD_LIBRARY_PATH=$TOOLS/rdma-core/lib succeeds qpguard verbs rc 1 register_extended $((8 << 20)) run snapshot
+  ledgers_match rc
+}

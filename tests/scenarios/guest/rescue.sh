@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# One rescue for each stack, from a real kernel's limit on a real Soft-RoCE adapter.
+
+# rescue OBJECTS COMPLAINT LAUNCHER HOSTS PROGRAM: under a cgroup of so many verbs objects for each node.
+rescue() {
+  limit_nodes "$1"
+  dies "$3" "$4" "$5"
+  either_has "$2"
+  clear_nodes
+  finishes_over_rdma "$3" "$4" qpguard "$5" 1 kernel-qps
+  stdout_has 'alltoall ok'
+  stderr_count 1 'qpguard: over'
+}
+
+test_openib() {
+  use_openib_on_soft_roce
+  rescue 170 'failed to create a queue pair' openmpi n1:3,n2:3 alltoall.openmpi
+  stdout_has 'rc=24 ud=6'
+}
+
+test_open_mpi_over_ucx_with_a_short_last_node() {
+  use_ucx
+  rescue 29 'failed to create RC QP' openmpi n1:2,n2:2,n3:1 alltoall.openmpi
+  stdout_has 'rc=0 ud=5'
+}
+
+test_mpich() {
+  rescue 28 'failed to create RC QP' mpich n1:2,n2:2 alltoall.mpich
+  stdout_has 'rc=0 ud=4'
+}
+
+# libfabric retries a refused connection for ever, so the bare job hangs. The shim shows that a refusal is why.
+test_open_mpi_over_libfabric_with_an_explicit_transport() {
+  use_rxm
+  limit_nodes 24
+  in_background openmpi n1:2,n2:2,n3:2,n4:2 -x LD_PRELOAD="$SHIM" alltoall.openmpi >bare.out 2>bare.err
+  wait_until grep -q -F '[cgroup-limit]' bare.err
+  sleep 5
+  [[ ! -s bare.out ]] || fail 'the bare job finished'
+  clear_nodes
+  wait $! || true
+  finishes_over_rdma openmpi n1:2,n2:2,n3:2,n4:2 qpguard --transport ud alltoall.openmpi 1 kernel-qps
+  stdout_has 'alltoall ok' 'rc=0 ud=8'
+}

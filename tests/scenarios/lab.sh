@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# The lab itself: the other scenarios trust its checks, its nodes and its firmware.
+
+# rejects CHECK [ARG...]: the check must end a scenario.
+rejects() {
+  if ("$@") 2>/dev/null; then fail "this check passed: $*"; fi
+}
+
+test_each_check_can_fail() {
+  run sh -c 'echo "[1]"; echo out out; echo err >&2'
+  rejects stdout_has out err
+  rejects stderr_has out
+  rejects either_has neither
+  rejects stdout_count 1 out
+  rejects stdout_lines 1 out
+  rejects stdout_lacks err out
+  rejects stderr_lacks err
+  rejects stdout_is '[1]'
+  rejects stdout_is_empty
+  rejects stderr_is_empty
+  rejects json_is . '[2]'
+  rejects equal '' ''
+  rejects holds '1 > 2'
+  rejects succeeds false
+  rejects dies true
+  rejects dies ./absent
+  rejects dies timeout 0.01 sleep 9
+}
+
+test_silence_does_not_pass_for_absence() {
+  run true
+  rejects stdout_lacks anything
+  rejects stderr_lacks anything
+  rejects stdout_is_empty
+  rejects stderr_is_empty
+}
+
+fails_halfway() {
+  false
+  echo went on
+}
+
+test_a_step_that_fails_ends_the_set_up() {
+  exits 1 fails_halfway
+  dies bash -c "source '$ROOT/tests/lab/checks.sh'; start_checking; false; echo went on"
+  stderr_has 'the set-up failed: false'
+  stdout_is_empty
+}
+
+test_each_node_has_its_own_name_dev_shm_and_if_asked_home() {
+  start_nodes n1,n2
+  give_own_home n3
+  on n1 touch /dev/shm/mine
+  touch shared
+  succeeds openmpi n1:1,n2:1,n3:1 sh -c '(hostname; ls /dev/shm | grep mine; ls ~) | xargs'
+  stdout_lines 1 'n1 mine shared'
+  stdout_lines 1 'n2 shared'
+  stdout_lines 1 n3
+}
+
+test_one_node_can_have_a_smaller_adapter() {
+  start_nodes n1,n2
+  mlx5_fabric max_qp=5
+  mlx5_node n2 max_qp=3
+  succeeds on n1 verbs rc 9
+  stdout_has 'made 5'
+  succeeds on n2 verbs rc 9
+  stdout_has 'made 3'
+}
+
+test_vmpin_shows_what_the_firmware_has_pinned() {
+  mlx5_fabric
+  succeeds verbs register $((4 << 20)) run "cat /proc/\$PPID/status"
+  equal "$(($(number_after VmPin:$'\t') * 1024))" "$(firmware_peak pinned_bytes)"
+  holds "$(firmware_peak pinned_bytes) >> 20 == 4"
+}
+
+# star RANKS: one UCX worker on n1, with its peers on n2. Prints n1's QPs when the worker is new and when connected.
+star() {
+  local rank
+  start_nodes n1,n2
+  put_script ./count "mlx5-control accounts | jq -c 'select(.node == \"n1\").now | [.ud, .dci, .dct, .rc]'"
+  rm -f board
+  for ((rank = 1; rank < $1; rank++)); do in_background on n2 ucx-star board $rank "$1" 8 true; done
+  on n1 ucx-star board 0 "$1" 8 ./count
+  wait
+}
+
+# These follow from UCX 1.13's source: two UD transports, 8 DCIs, and an RC QP for each peer.
+test_a_ucx_worker_takes_what_its_source_says() {
+  mlx5_fabric
+  succeeds star 5
+  stdout_is '[2,8,1,0]' '[2,8,1,4]'
+  UCX_NUM_EPS=257 succeeds star 5
+  stdout_is '[2,8,1,0]' '[2,8,1,0]'
+}

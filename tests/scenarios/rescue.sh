@@ -1,0 +1,101 @@
+# shellcheck shell=bash
+# Real MPI jobs that die on a small mlx5 adapter, and finish there under the wrapper.
+
+# rescue 'FABRIC_SETTINGS' COMPLAINT LAUNCHER HOSTS PROGRAM: leaves the wrapped job's output for more checks.
+rescue() {
+  local settings
+  read -r -a settings <<<"$1"
+  mlx5_fabric "${settings[@]}"
+  dies_of_refusal "$3" "$4" "$5"
+  either_has "$2"
+
+  mlx5_fabric "${settings[@]}"
+  finishes_over_rdma "$3" "$4" qpguard "$5" 1 firmware-qps
+  stdout_has 'alltoall ok'
+  stderr_count 1 'qpguard: over'
+  equal "$(firmware_peak refusals)" 0
+}
+
+UCX_COMPLAINT='mlx5dv_devx_obj_create(QP) failed'
+
+test_open_mpi_over_ucx_moves_to_dc() {
+  use_ucx
+  rescue max_qp=128 "$UCX_COMPLAINT" openmpi n1:8,n2:8 alltoall.openmpi
+  stdout_has 'rc=0 ud=32 dc=144'
+}
+
+test_open_mpi_over_ucx_moves_to_ud_on_an_adapter_without_dc() {
+  use_ucx
+  rescue 'max_qp=10 dc=0' "$UCX_COMPLAINT" openmpi n1:2,n2:2,n3:1 alltoall.openmpi
+  stdout_has 'rc=0 ud=10 dc=0'
+}
+
+test_mpich_with_a_short_last_node() {
+  rescue 'max_qp=7 dc=0' "$UCX_COMPLAINT" mpich n1:2,n2:1 alltoall.mpich
+  stdout_has 'rc=0 ud=6 dc=0'
+}
+
+test_openib_with_a_short_last_node() {
+  use_openib
+  rescue max_qp=20 'failed to create a queue pair' openmpi n1:2,n2:2,n3:1 alltoall.openmpi
+  stdout_has 'rc=42 ud=5'
+}
+
+# needs: openmpi
+test_open_mpi_5_over_the_current_ucx() {
+  use_ucx
+  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" openmpi5 n1:4,n2:4 "$LAB/openmpi/alltoall"
+  stdout_has 'rc=0 ud=16 dc=0'
+}
+
+# needs: slow mpich
+test_mpich_5_over_the_current_ucx() {
+  export MPIR_CVAR_CH4_NETMOD=ucx
+  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" mpich5 n1:4,n2:4 "$LAB/mpich/alltoall"
+  stdout_has 'rc=0 ud=16 dc=0'
+}
+
+# needs: slow mvapich
+test_mvapich_4_over_the_current_ucx() {
+  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" mvapich4 n1:4,n2:4 "$LAB/mvapich/alltoall"
+  stdout_has 'rc=0 ud=16 dc=0'
+}
+
+# needs: slow intelmpi
+test_intel_mpi_over_its_mlx_provider() {
+  export FI_PROVIDER=mlx
+  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" intel_mpi n1:4,n2:4 "$LAB/intelmpi/alltoall"
+  stdout_has 'rc=0 '
+}
+
+test_an_mpi4py_program_behind_a_shell_script() {
+  use_openib
+  put_script ./job "exec /usr/bin/python3 '$ROOT/tests/programs/alltoall.py'"
+  mlx5_fabric max_qp=7
+  dies_of_refusal openmpi n1:1,n2:1 ./job
+  stderr_has 'failed to create a queue pair'
+  mlx5_fabric max_qp=7
+  finishes_over_rdma openmpi n1:1,n2:1 qpguard ./job
+  stdout_has 'alltoall ok'
+  stderr_has 'if this job uses openib'
+}
+
+# is_left_alone LAUNCHER PROGRAM
+is_left_alone() {
+  finishes_over_rdma "$1" n1:1,n2:1 "$2" 1 firmware-qps
+  holds "$(number_after rc=) > 0"
+  local bare
+  bare=$(<"$STDOUT")
+  finishes_over_rdma "$1" n1:1,n2:1 qpguard "$2" 1 firmware-qps
+  stdout_is "$bare"
+  stderr_is_empty
+}
+
+test_with_room_to_spare_nothing_changes_and_nothing_is_said() {
+  mlx5_fabric
+  is_left_alone mpich alltoall.mpich
+  use_ucx
+  is_left_alone openmpi alltoall.openmpi
+  use_openib
+  is_left_alone openmpi alltoall.openmpi
+}
