@@ -5,7 +5,7 @@ use crate::rank::Rank;
 use crate::real::quietly;
 use qpguard_node::env::NOTICE;
 use qpguard_node::{sys, text};
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, c_char};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
@@ -58,11 +58,13 @@ fn on_load() {
 /// Empties the variable, so that the program's children do not say it again. `unsetenv` would move the other
 /// variables under the threads that earlier constructors have started.
 fn take_notice() -> Option<String> {
-    let name = CString::new(NOTICE).ok()?;
+    // On the stack, so that loading the shim does not set up a heap.
+    let mut name = [0; NOTICE.len() + 1];
+    name[..NOTICE.len()].copy_from_slice(NOTICE.as_bytes());
     // SAFETY: getenv returns null or a string that ends in NUL. A variable that came with exec lies in writable
     // memory, and a thread that reads it meanwhile finds a whole string, with or without the one byte's change.
     unsafe {
-        let value = NonNull::new(libc::getenv(name.as_ptr()))?;
+        let value = NonNull::new(libc::getenv(name.as_ptr().cast()))?;
         let notice = CStr::from_ptr(value.as_ptr()).to_string_lossy().into_owned();
         AtomicU8::from_ptr(value.as_ptr().cast()).store(0, Relaxed);
         Some(notice)

@@ -39,3 +39,10 @@ test_a_private_command_with_more_arguments_than_todays_gets_them_all() {
   LD_PRELOAD=$SHIM succeeds future-provider
   stdout_is "2 3 4 5 6 7 8 9 10 11 12 13 14"
 }
+
+# The loader's last call unmaps its cache.
+test_the_shim_makes_no_system_call_in_a_program_without_verbs() {
+  succeeds strace -o /dev/stdout -E LD_PRELOAD="$SHIM" true
+  stdout_has libqpguard.so
+  equal "$(sed '0,/^munmap/d; s/(.*//' "$STDOUT" | head -1)" exit_group
+}

@@ -32,13 +32,11 @@ test_mpich() {
 # libfabric retries a refused connection for ever, so the bare job hangs. The shim shows that a refusal is why.
 test_open_mpi_over_libfabric_with_an_explicit_transport() {
   use_rxm
-  limit_nodes 24
-  in_background openmpi n1:2,n2:2,n3:2,n4:2 -x LD_PRELOAD="$SHIM" alltoall.openmpi >bare.out 2>bare.err
-  wait_until grep -q -F '[cgroup-limit]' bare.err
-  sleep 5
-  [[ ! -s bare.out ]] || fail 'the bare job finished'
+  limit_nodes 27
+  JOB_TIMEOUT=50 exits 124 openmpi n1:2,n2:2,n3:2,n4:2 -x LD_PRELOAD="$SHIM" alltoall.openmpi
+  stderr_has '[cgroup-limit]'
+  stdout_is_empty
   clear_nodes
-  wait $! || true
   finishes_over_rdma openmpi n1:2,n2:2,n3:2,n4:2 qpguard --transport ud alltoall.openmpi 1 kernel-qps
   stdout_has 'alltoall ok' 'rc=0 ud=8'
 }
