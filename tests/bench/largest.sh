@@ -10,18 +10,18 @@ try() {
   echo "${*:4}, $1 QPs, $(($2 * $3)) ranks: $outcome, with at most $(firmware_peak qps) QPs on a node"
 }
 
-# compare MAX_QP RANKS_ON_EACH LAUNCHER PROGRAM: bare on 2 and 3 nodes, and wrapped on as many as hold 64 ranks.
+# compare MAX_QP RANKS_ON_EACH LAUNCHER PROGRAM WRAPPED_NODES: bare on 2 and 3 nodes, and then wrapped.
 compare() {
   try "$1" "$2" 2 "$3" "$4"
   try "$1" "$2" 3 "$3" "$4"
-  try "$1" "$2" $((64 / $2)) "$3" qpguard "$4"
+  try "$1" "$2" "$5" "$3" qpguard "$4"
 }
 
 measure() {
   export JOB_TIMEOUT=300
-  compare 80 4 mpich alltoall.mpich
+  compare 80 4 mpich alltoall.mpich 16
   use_ucx
-  compare 80 4 openmpi alltoall.openmpi
+  compare 80 4 openmpi alltoall.openmpi 16
   use_openib
-  compare 160 2 openmpi alltoall.openmpi
+  compare 40 2 openmpi alltoall.openmpi 10
 }

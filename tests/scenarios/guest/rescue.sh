@@ -29,14 +29,15 @@ test_mpich() {
   stdout_has 'rc=0 ud=4'
 }
 
-# libfabric retries a refused connection for ever, so the bare job hangs. The shim shows that a refusal is why.
+# No automatic setting saves libfabric any QPs.
 test_open_mpi_over_libfabric_with_an_explicit_transport() {
   use_rxm
   limit_nodes 27
-  JOB_TIMEOUT=50 exits 124 openmpi n1:2,n2:2,n3:2,n4:2 -x LD_PRELOAD="$SHIM" alltoall.openmpi
+  # The rank that is refused either aborts or retries for ever in silence, so the shim is the witness.
+  JOB_TIMEOUT=90 run openmpi "$(even_hosts 4 2)" -x LD_PRELOAD="$SHIM" alltoall.openmpi
   stderr_has '[cgroup-limit]'
   stdout_is_empty
   clear_nodes
-  finishes_over_rdma openmpi n1:2,n2:2,n3:2,n4:2 qpguard --transport ud alltoall.openmpi 1 kernel-qps
+  finishes_over_rdma openmpi "$(even_hosts 4 2)" qpguard --transport ud alltoall.openmpi 1 kernel-qps
   stdout_has 'alltoall ok' 'rc=0 ud=8'
 }
