@@ -60,7 +60,7 @@ fn on_load() {
 fn take_notice() -> Option<String> {
     // On the stack, so that loading the shim does not set up a heap.
     let mut name = [0; NOTICE.len() + 1];
-    name[..NOTICE.len()].copy_from_slice(NOTICE.as_bytes());
+    name.get_mut(..NOTICE.len())?.copy_from_slice(NOTICE.as_bytes());
     // SAFETY: getenv returns null or a string that ends in NUL. A variable that came with exec lies in writable
     // memory, and a thread that reads it meanwhile finds a whole string, with or without the one byte's change.
     unsafe {
