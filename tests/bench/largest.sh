@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# In the sandbox: the largest all-to-all job that finishes on a small mlx5 adapter.
+# In the sandbox: how much larger an all-to-all job can be on a small mlx5 adapter, once it is wrapped.
 
 # try MAX_QP RANKS_ON_EACH NODES LAUNCHER COMMAND...
 try() {
   mlx5_fabric max_qp="$1"
   run "$4" "$(even_hosts "$3" "$2")" "${@:5}"
   local outcome=dies
+  if ((${status:?} == 124)); then outcome='runs out of time'; fi
   if grep -q -a 'alltoall ok' "$STDOUT"; then outcome=finishes; fi
   echo "${*:4}, $1 QPs, $(($2 * $3)) ranks: $outcome, with at most $(firmware_peak qps) QPs on a node"
 }

@@ -134,7 +134,8 @@ stdout_is_empty() {
 
 stderr_is_empty() {
   [[ -s $STDOUT ]] || fail "expected output on stdout"
-  [[ ! -s $STDERR ]] || fail "expected nothing on stderr"
+  # Open MPI's mpirun warns whenever it loses a harmless race with its own child.
+  if grep -q -v 'Warning: setpgid(' "$STDERR"; then fail "expected nothing on stderr"; fi
 }
 
 # stdout_is LINE...
@@ -186,9 +187,9 @@ in_background() {
   ) &
 }
 
-# wait_until COMMAND...: gives up after a minute.
+# wait_until COMMAND...: gives up after four minutes, which a busy guest can need.
 wait_until() {
-  local deadline=$((SECONDS + 60))
+  local deadline=$((SECONDS + 240))
   until (trap - ERR && "$@"); do
     ((SECONDS < deadline)) || fail "gave up waiting for: $*"
     sleep 0.05

@@ -4,9 +4,13 @@
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export HWLOC_PLUGINS_PATH=/nonexistent # they take a fifth of a job's time, and find nothing here
 
-# job COMMAND...: a job that has run out of something may hang, so each has a time limit.
+# job COMMAND...: a job that has run out of something may hang, so each has a time limit. Past it the status is 124,
+# even for a launcher that had to be killed.
 job() {
-  timeout --kill-after 5 "${JOB_TIMEOUT:-120}" "$@" </dev/null
+  local limit=${JOB_TIMEOUT:-120} start=$SECONDS result=0
+  timeout --kill-after 5 "$limit" "$@" </dev/null || result=$?
+  if ((result != 0 && SECONDS - start >= limit)); then return 124; fi
+  return $result
 }
 
 # even_hosts NODES RANKS_ON_EACH: prints a host list.
@@ -72,6 +76,11 @@ export QUEUES=OMPI_MCA_btl_openib_receive_queues TWO_QUEUES=S,12288,1024,1008,64
 as_rank() {
   OMPI_COMM_WORLD_SIZE=$1 OMPI_MCA_orte_num_nodes=$2 OMPI_COMM_WORLD_LOCAL_SIZE=$((($1 + $2 - 1) / $2)) \
     OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_LOCAL_RANK=0 "${@:3}"
+}
+
+# Rank 0 of a job that needs two receive queues on an adapter of 262,144 QPs. The arguments are qpguard's.
+large_job() {
+  as_rank 3584 128 qpguard --stack openib "$@" settings.mpich "$QUEUES" LD_PRELOAD
 }
 
 # ranks COUNT COMMAND...: starts one node's part of a two-node job, with the variables that Open MPI would give.

@@ -38,7 +38,7 @@ mock_sys_class() {
 }
 
 fill_dev_shm() {
-  mount -o remount,size=4k /dev/shm
+  mount --options-mode ignore -o remount,size=4k /dev/shm
   fallocate --length 4k /dev/shm/filler 2>/dev/null || [[ $(stat --file-system --format %a /dev/shm) == 0 ]]
 }
 

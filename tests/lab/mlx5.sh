@@ -78,12 +78,28 @@ firmware_peak() {
   mlx5-control accounts | jq --slurp "map(.peak.$1) | max // 0"
 }
 
-# finishes_over_rdma COMMAND...: an MPI job that loses its adapter can finish over TCP without a word.
+# sent_bytes: for each node but the head that has opened an adapter, `NODE BYTES`.
+sent_bytes() {
+  mlx5-control accounts | jq --slurp --raw-output 'map(select(.node != "head")) | group_by(.node)[]
+    | "\(.[0].node) \(map(.now | .sent_on_rc + .sent_on_ud + .sent_on_dc) | add)"'
+}
+
+# finishes_over_rdma COMMAND...: every node must send through an adapter, since one that loses it can turn to TCP.
 finishes_over_rdma() {
-  local before
-  before=$(firmware_peak sent_bytes)
+  local before after
+  before=$(sent_bytes)
   succeeds "$@"
-  holds "$(firmware_peak sent_bytes) > $before"
+  after=$(sent_bytes)
+  [[ -n $after ]] || fail "no node opened an adapter"
+  if grep -x -e '.* 0' -e "$before" <<<"$after"; then fail "those nodes sent nothing through an adapter"; fi
+}
+
+# is_carried_by rc|ud|dc: since `mlx5_fabric`, data went over that transport. UCX always connects over UD, so for
+# `ud` nothing may have gone over another.
+is_carried_by() {
+  holds "$(firmware_peak "sent_on_$1") > 0"
+  [[ $1 == rc ]] || equal "$(firmware_peak sent_on_rc)" 0
+  [[ $1 == dc ]] || equal "$(firmware_peak sent_on_dc)" 0
 }
 
 # dies_of_refusal COMMAND...: the firmware must have refused something.

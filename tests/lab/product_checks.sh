@@ -13,8 +13,8 @@ shim_names() {
   stderr_has "qpguard: [$1]"
 }
 
-# plan_covers QPS STACK PROGRAM NODES RANKS_ON_EACH: a node of such a job took so many QPs. The plan for the program is
-# at most 10% above that, and the plan for the stack alone is not below it.
+# plan_covers QPS STACK PROGRAM NODES RANKS_ON_EACH: a node of such a job took so many QPs. That is the plan for the
+# program, and the plan for the stack alone is not below it.
 plan_covers() {
   local plan=(qpguard plan --json --max-qps 10000 --ranks $(($4 * $5)) --nodes "$4") for_program for_stack
   succeeds "${plan[@]}" -- "$3"
@@ -22,5 +22,5 @@ plan_covers() {
   succeeds "${plan[@]}" --stack "$2"
   for_stack=$(json .before.qps_per_node)
   echo "$2, $4 nodes of $5: $1 taken, $for_program planned, $for_stack with --stack"
-  holds "$1 <= $for_program && 10 * $for_program <= 11 * $1 && $1 <= $for_stack"
+  holds "$for_program == $1 && $for_stack >= $1"
 }

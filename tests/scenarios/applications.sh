@@ -33,6 +33,7 @@ test_lammps_melts_a_crystal_over_dc() {
     'thermo 10' 'run 30'
   gives_the_same_results max_qp=96 lammps_results n1:8,n2:8 lmp -in melt -log none
   holds "$(wc -l <"$STDOUT") == 5"
+  is_carried_by dc
 }
 
 # All of the summary that is not a time or a rate. hpcc appends to its file, so this removes it.
@@ -47,4 +48,5 @@ test_hpcc_passes_its_own_checks_over_ud() {
   put ./hpccinf.txt title title unused 8 1 120 1 20 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 PTRANS 0 0 0 0
   gives_the_same_results 'max_qp=7 dc=0' hpcc_results n1:2,n2:2 hpcc
   stdout_has Success=1 HPL_N=120 HPL_RnormI= MPIRandomAccess_Errors=0
+  is_carried_by ud
 }

@@ -9,12 +9,14 @@ with_descriptors() {
 
 # failing_on FILE CALL COMMAND...: the second such system call on the file fails, as on a file server that is down.
 failing_on() {
-  strace -o /dev/null -P "$1" -e "inject=$2:error=EIO:when=2" "${@:3}"
+  strace -o trace -P "$1" -e "inject=$2:error=EIO:when=2" "${@:3}"
+  grep -q INJECTED trace
 }
 
 test_a_site_file_that_one_launch_could_not_read_is_read_by_the_next() {
   site_file 'mode = "off"'
   run with_descriptors 4 qpguard true
+  stderr_has 'qpguard.toml: Too many open files'
   succeeds qpguard settings.mpich LD_PRELOAD
   stdout_is LD_PRELOAD=unset
   stderr_is_empty

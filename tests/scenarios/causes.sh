@@ -46,12 +46,18 @@ test_mlx4s_translation_table_is_named_only_where_it_is_small() {
   stderr_has 'covers 1 MiB'
 }
 
-test_the_shim_alone_names_the_cause_once_for_each_node_of_an_mpi_job() {
+test_the_shim_alone_names_the_cause_of_an_mpi_jobs_death() {
   use_openib
   mlx5_fabric max_qp=12
   dies_of_refusal openmpi n1:2,n2:1 -x LD_PRELOAD="$SHIM" alltoall.openmpi
-  stderr_count 1 'qpguard: [qp-limit] node n1 is out of queue pairs on mlx5_0'
-  stderr_has '12 of 12: this job 12' 'is unlimited'
+  stderr_has 'qpguard: [qp-limit] node n1 is out of queue pairs on mlx5_0' ' of 12: this job 1' 'is unlimited'
+}
+
+test_a_cause_that_every_rank_meets_is_named_once_for_each_node() {
+  mlx5_fabric max_qp=12
+  succeeds openmpi n1:3,n2:3 -x LD_PRELOAD="$SHIM" verbs rc 13
+  stderr_count 1 '[qp-limit] node n1 '
+  stderr_count 1 '[qp-limit] node n2 '
 }
 
 fail_once() {

@@ -184,6 +184,7 @@ test_a_wait_that_runs_out_names_the_cause() {
   psm_node qib 48 1
   hold_neighbour 1
   succeeds ranks 2 qpguard --wait 1 true
+  stderr_count 1 'waits for 1 hardware context'
   stderr_count 1 '[psm-contexts]'
 }
 

@@ -22,7 +22,7 @@ ledgers_match() {
   pinned=$(jq --slurp 'map(.now.pinned_bytes) | add' firmware.json)
   registered=$(jq --slurp 'map(.jobs[].registered_bytes.current) | add' ledgers.json)
   echo "$(wc -l <"$STDOUT") counts are equal; $registered bytes registered, $pinned pinned"
-  holds "100 * $registered >= 95 * $pinned && 100 * $registered <= 105 * $pinned"
+  holds "100 * $registered >= 99 * $pinned && 100 * $registered <= 101 * $pinned"
   rm firmware.json ledgers.json
 }
 
@@ -65,25 +65,25 @@ four_adapters_are_counted() {
   ledgers_match dc rc ud
 }
 
-test_debians_ucx() {
+test_debians_ucx_is_counted_on_rc_and_dc_with_and_without_devx() {
   ucx_is_counted openmpi alltoall.openmpi
 }
 
-test_debians_ucx_on_four_adapters() {
+test_debians_ucx_is_counted_on_four_adapters() {
   four_adapters_are_counted openmpi alltoall.openmpi
 }
 
 # needs: openmpi
-test_the_current_ucx() {
+test_the_current_ucx_is_counted_on_rc_and_dc_with_and_without_devx() {
   ucx_is_counted openmpi5 "$LAB/openmpi/alltoall"
 }
 
 # needs: openmpi
-test_the_current_ucx_on_four_adapters() {
+test_the_current_ucx_is_counted_on_four_adapters() {
   four_adapters_are_counted openmpi5 "$LAB/openmpi/alltoall"
 }
 
-test_openib() {
+test_openib_is_counted_on_one_and_on_four_adapters() {
   use_openib
   local adapters
   for adapters in 1 4; do
@@ -97,12 +97,23 @@ test_openib() {
   ledgers_match rc ud
 }
 
-test_a_verbs_program_that_registers_nothing_and_then_frees_its_qps() {
+# rings_match TYPES STEP VALUE...
+rings_match() {
+  succeeds qpguard verbs "${@:2}" run snapshot
+  ledgers_match "$1"
+}
+
+test_each_kind_of_ring_is_counted_at_its_pinned_size_until_it_is_freed() {
   mlx5_fabric
-  succeeds qpguard verbs rc 40 ud 5 extended 5 dc 3 cq 30000 srq 2000 send_wr 4000 inline 400 run snapshot
-  ledgers_match dc rc ud
-  succeeds qpguard verbs rc 400 destroy 399 cq 30000 run snapshot
-  ledgers_match rc
+  rings_match rc rc 40
+  rings_match ud ud 40
+  rings_match rc extended 40
+  rings_match dc dc 40
+  rings_match rc rc 1 cq 30000
+  rings_match rc rc 1 srq 2000
+  rings_match rc send_wr 4000
+  rings_match rc inline 400
+  rings_match rc rc 400 destroy 399
 }
 
 # needs: rdma-core

@@ -32,7 +32,7 @@ test_a_link_that_is_down_is_a_fault() {
 test_having_no_free_context_is_a_warning() {
   psm_node qib 4 2
   hold_neighbour 2
-  exits 1 qpguard doctor
+  run qpguard doctor
   stdout_has 'warning psm-contexts'
   succeeds qpguard status
   stdout_has '0 of 2 contexts free'

@@ -110,15 +110,15 @@ test_wrapping_twice_equals_wrapping_once() {
   acts_once qpguard "${options[@]}" ./script qpguard "${options[@]}"
 }
 
-test_a_full_read_only_or_foreign_dev_shm_costs_nothing_but_time() {
+test_a_full_read_only_or_world_writable_dev_shm_costs_nothing_but_time() {
   mock_adapter mlx5_0
   local fault
-  for fault in full ro noexec foreign; do
+  for fault in full ro noexec world_writable; do
     mount -t tmpfs tmpfs /dev/shm
     case $fault in
       full) fill_dev_shm ;;
-      foreign) mkdir -m 777 /dev/shm/qpguard-0 ;;
-      *) mount -o remount,$fault /dev/shm ;;
+      world_writable) mkdir -m 777 /dev/shm/qpguard-0 ;;
+      *) mount --options-mode ignore -o remount,$fault /dev/shm ;;
     esac
     succeeds as_rank 3584 128 qpguard --max-qps 262144 sh -c "printenv $QUEUES; cat /proc/self/maps"
     stdout_has "$TWO_QUEUES" "$SHIM"

@@ -3,15 +3,17 @@
 
 # rejects CHECK [ARG...]: the check must end a scenario.
 rejects() {
-  if ("$@") 2>/dev/null; then fail "this check passed: $*"; fi
+  if ("$@") >/dev/null 2>complaint; then fail "this check passed: $*"; fi
+  grep -q '^--- the last command' complaint
 }
 
-test_each_check_can_fail() {
+test_the_checks_of_output_and_status_can_fail() {
   run sh -c 'echo "[1]"; echo out out; echo err >&2'
   rejects stdout_has out err
   rejects stderr_has out
   rejects either_has neither
   rejects stdout_count 1 out
+  rejects stderr_count 2 err
   rejects stdout_lines 1 out
   rejects stdout_lacks err out
   rejects stderr_lacks err
@@ -24,7 +26,21 @@ test_each_check_can_fail() {
   rejects succeeds false
   rejects dies true
   rejects dies ./absent
-  rejects dies timeout 0.01 sleep 9
+  JOB_TIMEOUT=1 rejects dies job sh -c 'trap "" TERM; sleep 9'
+}
+
+test_the_checks_of_the_fabric_can_fail() {
+  use_ucx
+  mlx5_fabric
+  rejects dies_of_refusal false
+  rejects finishes_over_rdma true
+  rejects shim_names qp-limit verbs rc 1
+  rejects plan_covers 1 ucx alltoall.openmpi 2 2
+  finishes_over_rdma openmpi n1:1,n2:1 alltoall.openmpi
+  rejects is_carried_by dc
+  rejects is_carried_by ud
+  rejects finishes_over_rdma openmpi n1:1,n2:1 env UCX_TLS=tcp,self alltoall.openmpi
+  [[ $(<complaint) == *'sent nothing'* ]] || fail 'the job did not finish over TCP'
 }
 
 test_silence_does_not_pass_for_absence() {
@@ -68,6 +84,35 @@ test_one_node_can_have_a_smaller_adapter() {
   stdout_has 'made 3'
 }
 
+# refuses SETTING ERRNO STEP VALUE...: the last step fails, and none before it.
+refuses() {
+  mlx5_fabric "$1"
+  succeeds verbs "${@:3}"
+  stdout_count 1 errno
+  stdout_lines 1 "errno $2"
+  equal "$(firmware_peak refusals)" 1
+}
+
+test_each_limit_is_enforced() {
+  refuses max_qp=2 12 rc 3
+  refuses reserved_qps=131070 12 rc 3
+  refuses cqs=2 12 cq 8 cq 8
+  refuses srqs=1 12 srq 8 srq 8
+  refuses mkeys=1 12 register 8 register 8
+  mlx5_fabric qps=2 qp_status=5
+  succeeds verbs rc 3
+  stdout_is 'errno 22' 'made 2'
+}
+
+test_netlink_gives_the_adapters_count_unless_it_is_taken_away() {
+  mlx5_fabric max_qp=10
+  succeeds verbs rc 3 run 'qpguard status'
+  stdout_has '3 of 10'
+  mlx5_fabric max_qp=10 netlink=0
+  succeeds verbs rc 3 run 'qpguard status'
+  stdout_lacks '3 of 10'
+}
+
 test_vmpin_shows_what_the_firmware_has_pinned() {
   mlx5_fabric
   succeeds verbs register $((4 << 20)) run "cat /proc/\$PPID/status"
@@ -93,4 +138,10 @@ test_a_ucx_worker_takes_what_its_source_says() {
   stdout_is '[2,8,1,0]' '[2,8,1,4]'
   UCX_NUM_EPS=257 succeeds star 5
   stdout_is '[2,8,1,0]' '[2,8,1,0]'
+}
+
+test_on_ndr_a_ucx_worker_doubles_its_paths() {
+  mlx5_fabric ndr=1
+  succeeds star 5
+  stdout_is '[2,16,1,0]' '[2,16,1,8]'
 }

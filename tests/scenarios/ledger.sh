@@ -54,9 +54,9 @@ runs_uncounted() {
 
 test_a_bad_folder_costs_the_counts_and_not_the_job() {
   export PATH=$LAB/mock-verbs:$PATH LD_PRELOAD=$SHIM
-  mount -o remount,size=64k /dev/shm
+  mount --options-mode ignore -o remount,size=64k /dev/shm
   runs_uncounted
-  mount -o remount,ro /dev/shm
+  mount --options-mode ignore -o remount,ro /dev/shm
   runs_uncounted
   mkdir -m 777 /dev/shm/qpguard-0
   runs_uncounted

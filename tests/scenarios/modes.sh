@@ -1,11 +1,6 @@
 # shellcheck shell=bash
 # The wrapper's modes, and what it says of the user's settings.
 
-# Rank 0 of a job that needs two receive queues on an adapter of 262,144 QPs. The arguments are qpguard's.
-large_job() {
-  as_rank 3584 128 qpguard --stack openib "$@" settings.mpich "$QUEUES" LD_PRELOAD
-}
-
 test_observe_says_what_it_would_do_and_off_does_nothing() {
   succeeds large_job --max-qps 262144 --mode observe
   stdout_is "$QUEUES=unset LD_PRELOAD=$SHIM"

@@ -8,7 +8,7 @@ planned_qps_are_taken() {
   plan_covers "$(firmware_peak qps)" openib alltoall.openmpi "$@"
 }
 
-test_qps() {
+test_openib_takes_the_planned_qps() {
   use_openib
   planned_qps_are_taken 2 1
   planned_qps_are_taken 2 2
@@ -23,10 +23,10 @@ planned_memory_is_pinned() {
   finishes_over_rdma openmpi n1:1,n2:1,n3:1 gather.openmpi 10 8
   pinned=$(number_after pinned_kib=)
   echo "$pinned KiB pinned, $planned planned"
-  holds "4 * $planned >= 3 * $pinned && 4 * $planned <= 5 * $pinned"
+  holds "100 * $planned >= 85 * $pinned && 100 * $planned <= 115 * $pinned"
 }
 
-test_memory() {
+test_openib_pins_within_15_percent_of_the_planned_memory() {
   use_openib
   mlx5_fabric
   # The plan is for full shared queues, which these are from the start when they cannot grow.

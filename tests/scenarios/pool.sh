@@ -46,7 +46,7 @@ test_parked_qps_go_back_on_a_refusal_and_on_a_node_that_others_have_filled() {
   idle_rank true ud 100
   stdout_is 'made 100'
   put_script ./fill 'env -u QPGUARD_POOL setsid --fork verbs rc 80 run "touch full" signal 19' \
-    'until [ -e full ]; do sleep 0.1; done' 'sleep 1.1 # the shim looks at the node once a second'
+    'until [ -e full ]; do sleep 0.1; done' 'sleep 0.3 # the shim keeps its last look at the node for 250 ms'
   idle_rank ./fill rc 1 run firmware-qps
   stdout_has 'rc=81 '
 }

@@ -15,17 +15,17 @@ options_in_help() {
   done | grep -oP '^ +(-., )?\K--[a-z-]+' | grep -v -x -e --help
 }
 
-test_the_options() {
+test_it_lists_exactly_the_options() {
   succeeds options_in_help
   reference_lists '--[a-z-]+'
 }
 
-test_the_variables() {
+test_it_lists_exactly_the_variables() {
   succeeds grep -rhoP --include '*.rs' '"\KQPGUARD_[A-Z_]+' "$ROOT"/{node,shim,wrapper}/src
   reference_lists 'QPGUARD_[A-Z_]+'
 }
 
-test_the_causes() {
+test_it_lists_exactly_the_causes() {
   succeeds sh -c 'qpguard status --json | jq --raw-output ".failures | keys[]"'
   reference_lists '^ `\[\K[a-z-]+(?=\])'
 }

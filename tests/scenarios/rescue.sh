@@ -22,53 +22,55 @@ test_open_mpi_over_ucx_moves_to_dc() {
   use_ucx
   rescue max_qp=128 "$UCX_COMPLAINT" openmpi n1:8,n2:8 alltoall.openmpi
   stdout_has 'rc=0 ud=32 dc=144'
+  is_carried_by dc
 }
 
 test_open_mpi_over_ucx_moves_to_ud_on_an_adapter_without_dc() {
   use_ucx
   rescue 'max_qp=10 dc=0' "$UCX_COMPLAINT" openmpi n1:2,n2:2,n3:1 alltoall.openmpi
   stdout_has 'rc=0 ud=10 dc=0'
+  is_carried_by ud
 }
 
-test_mpich_with_a_short_last_node() {
+test_mpich_with_a_short_last_node_is_rescued() {
   rescue 'max_qp=7 dc=0' "$UCX_COMPLAINT" mpich n1:2,n2:1 alltoall.mpich
   stdout_has 'rc=0 ud=6 dc=0'
 }
 
-test_openib_with_a_short_last_node() {
+test_openib_with_a_short_last_node_is_rescued() {
   use_openib
   rescue max_qp=20 'failed to create a queue pair' openmpi n1:2,n2:2,n3:1 alltoall.openmpi
   stdout_has 'rc=42 ud=5'
 }
 
 # needs: openmpi
-test_open_mpi_5_over_the_current_ucx() {
+test_open_mpi_5_over_the_current_ucx_is_rescued() {
   use_ucx
   rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" openmpi5 n1:4,n2:4 "$LAB/openmpi/alltoall"
   stdout_has 'rc=0 ud=16 dc=0'
 }
 
 # needs: slow mpich
-test_mpich_5_over_the_current_ucx() {
+test_mpich_5_over_the_current_ucx_is_rescued() {
   export MPIR_CVAR_CH4_NETMOD=ucx
   rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" mpich5 n1:4,n2:4 "$LAB/mpich/alltoall"
   stdout_has 'rc=0 ud=16 dc=0'
 }
 
 # needs: slow mvapich
-test_mvapich_4_over_the_current_ucx() {
+test_mvapich_4_over_the_current_ucx_is_rescued() {
   rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" mvapich4 n1:4,n2:4 "$LAB/mvapich/alltoall"
   stdout_has 'rc=0 ud=16 dc=0'
 }
 
 # needs: slow intelmpi
-test_intel_mpi_over_its_mlx_provider() {
+test_intel_mpi_over_its_mlx_provider_is_rescued() {
   export FI_PROVIDER=mlx
   rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" intel_mpi n1:4,n2:4 "$LAB/intelmpi/alltoall"
   stdout_has 'rc=0 '
 }
 
-test_an_mpi4py_program_behind_a_shell_script() {
+test_an_mpi4py_program_behind_a_shell_script_is_rescued() {
   use_openib
   put_script ./job "exec /usr/bin/python3 '$ROOT/tests/programs/alltoall.py'"
   mlx5_fabric max_qp=7
@@ -80,8 +82,8 @@ test_an_mpi4py_program_behind_a_shell_script() {
   stderr_has 'if this job uses openib'
 }
 
-# is_left_alone LAUNCHER PROGRAM
-is_left_alone() {
+# runs_as_it_does_bare LAUNCHER PROGRAM
+runs_as_it_does_bare() {
   finishes_over_rdma "$1" n1:1,n2:1 "$2" 1 firmware-qps
   holds "$(number_after rc=) > 0"
   local bare
@@ -93,9 +95,9 @@ is_left_alone() {
 
 test_with_room_to_spare_nothing_changes_and_nothing_is_said() {
   mlx5_fabric
-  is_left_alone mpich alltoall.mpich
+  runs_as_it_does_bare mpich alltoall.mpich
   use_ucx
-  is_left_alone openmpi alltoall.openmpi
+  runs_as_it_does_bare openmpi alltoall.openmpi
   use_openib
-  is_left_alone openmpi alltoall.openmpi
+  runs_as_it_does_bare openmpi alltoall.openmpi
 }

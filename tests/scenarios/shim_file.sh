@@ -11,6 +11,8 @@ build_intruder() {
   cc -shared -fPIC -x c - -o "$TMPDIR/intruder.so" <<<'
     int puts(const char *);
     __attribute__((constructor)) static void start(void) { puts("intruder"); }'
+  succeeds env LD_PRELOAD="$TMPDIR/intruder.so" /bin/true
+  stdout_is intruder
 }
 
 # plant PATH: another user tries to put that library there.
@@ -60,8 +62,8 @@ test_another_users_library_does_not_run_on_a_node_to_which_hydra_copies_the_vari
   on n2 cp "/proc/1/root$TMPDIR/intruder.so" "$TMPDIR"
   export -f plant as_user
   on n2 bash -c 'plant "$1"' bash "$path" >/dev/null
-  succeeds qpguard mpirun.mpich -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts n2 /bin/echo ran
-  stdout_has ran
+  succeeds qpguard mpirun.mpich -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts n2 printenv LD_PRELOAD
+  stdout_has "$path"
   stdout_lacks intruder
 }
 

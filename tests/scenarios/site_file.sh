@@ -1,11 +1,6 @@
 # shellcheck shell=bash
 # The site file: its overrides, and what a fault in it does.
 
-# Rank 0 of a job that needs two receive queues on an adapter of 262,144 QPs. The arguments are qpguard's.
-large_job() {
-  as_rank 3584 128 qpguard --stack openib "$@" settings.mpich "$QUEUES" LD_PRELOAD
-}
-
 test_overrides_apply_by_partition_and_queue_and_yield_to_the_command_line() {
   mock_adapter mlx5_0
   site_file 'max-qps = 262144' '[partition.big]' 'max-qps = 500_000' '[queue.all.q]' 'mode = "off"'

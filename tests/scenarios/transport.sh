@@ -65,10 +65,15 @@ test_each_transport_is_what_the_firmware_sees() {
   mlx5_fabric
   runs_over ud openmpi alltoall.openmpi
   stdout_has "rc=0 ud=4 dc=0"
+  is_carried_by ud
+  mlx5_fabric
   runs_over dc openmpi alltoall.openmpi
   stdout_has "rc=0 ud=4 dc=18"
+  is_carried_by dc
+  mlx5_fabric
   UCX_NUM_EPS=1000 runs_over rc mpich alltoall.mpich
   stdout_has "rc=4 ud=4 dc=0"
+  is_carried_by rc
 }
 
 test_on_an_adapter_without_dc_ucx_stays_on_rdma_and_warns_of_nothing() {
@@ -77,4 +82,15 @@ test_on_an_adapter_without_dc_ucx_stays_on_rdma_and_warns_of_nothing() {
   runs_over ud openmpi alltoall.openmpi
   runs_over dc openmpi alltoall.openmpi
   stdout_has "rc=0 ud=4 dc=0"
+}
+
+# needs: openmpi
+test_the_current_ucx_goes_over_each_transport_too() {
+  use_ucx
+  local transport
+  for transport in rc ud dc; do
+    mlx5_fabric
+    finishes_over_rdma openmpi5 n1:1,n2:1 env UCX_NUM_EPS=1000 qpguard --transport $transport "$LAB/openmpi/alltoall" 100
+    is_carried_by $transport
+  done
 }

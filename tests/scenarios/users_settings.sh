@@ -13,6 +13,12 @@ over_ucx() {
   succeeds mpich n1:2,n2:2 qpguard --max-qps 8 settings.mpich UCX_NUM_EPS
 }
 
+# set_for_the_installation LINE
+set_for_the_installation() {
+  mount -t tmpfs tmpfs /etc/openmpi
+  put /etc/openmpi/openmpi-mca-params.conf "$1"
+}
+
 # is_left_alone [TEXT]...: the four ranks were given nothing, and the notice has these texts.
 is_left_alone() {
   stdout_count 4 '=unset'
@@ -40,13 +46,13 @@ test_receive_queues_in_any_of_open_mpis_files_are_kept() {
   put ./mine "$line"
   over_openib --mca mca_base_param_files "$HOME/mine"
   is_left_alone mine
-  put /etc/openmpi/openmpi-mca-params.conf "$line"
+  set_for_the_installation "$line"
   over_openib
   is_left_alone /etc/openmpi/
 }
 
 test_a_script_keeps_the_settings_of_the_installation_on_its_path() {
-  put /etc/openmpi/openmpi-mca-params.conf btl_openib_receive_queues=$OWN_QUEUES
+  set_for_the_installation btl_openib_receive_queues=$OWN_QUEUES
   succeeds as_rank 4 2 qpguard --max-qps 10 sh -c "settings.openmpi $QUEUES"
   stdout_is "$QUEUES=unset"
   stderr_has 'is kept'

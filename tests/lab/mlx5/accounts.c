@@ -32,7 +32,9 @@ static void print_counters(FILE *file, const char *title, const long *counters)
         [QPS] = "qps",
         [DEVX_QPS] = "devx_qps",
         [PINNED_BYTES] = "pinned_bytes",
-        [SENT_BYTES] = "sent_bytes",
+        [SENT_ON_RC] = "sent_on_rc",
+        [SENT_ON_UD] = "sent_on_ud",
+        [SENT_ON_DC] = "sent_on_dc",
         [REFUSALS] = "refusals",
     };
     fprintf(file, ",\"%s\":{", title);

@@ -20,7 +20,9 @@ enum counter {
     QPS,
     DEVX_QPS,
     PINNED_BYTES,
-    SENT_BYTES,
+    SENT_ON_RC,
+    SENT_ON_UD,
+    SENT_ON_DC,
     REFUSALS,
     COUNTERS
 };

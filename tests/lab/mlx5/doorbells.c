@@ -54,7 +54,7 @@ static bool run_send_queue(struct object *qp, uint16_t posted)
         if (error)
             set_state(qp, ERROR);
         else
-            count(qp->owner->adapter, SENT_BYTES, size);
+            count(qp->owner->adapter, qp->kind == RC ? SENT_ON_RC : qp->kind == UD ? SENT_ON_UD : SENT_ON_DC, size);
         qp->sends.taken += (length + BLOCK_BYTES - 1) / BLOCK_BYTES;
     }
     return qp->sends.taken != taken_before;

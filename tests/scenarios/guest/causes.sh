@@ -30,7 +30,7 @@ test_a_cgroup_is_named_whichever_object_it_refuses() {
   cgroup_is_named rc 3 register 64
 }
 
-test_a_cgroup_is_named_once_for_each_node_of_an_mpi_job() {
+test_a_cgroup_is_named_as_the_cause_of_an_mpi_jobs_death() {
   limit_nodes 26
   dies mpich n1:2,n2:1 -genv LD_PRELOAD "$SHIM" alltoall.mpich
   stderr_count 1 'qpguard: [cgroup-limit] node n1 '

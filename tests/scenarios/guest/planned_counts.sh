@@ -7,18 +7,18 @@ planned_qps_are_taken() {
   plan_covers $((($(number_after rc=) + $(number_after ud=)) / $4)) "$1" "$3" "$4" "$5"
 }
 
-test_open_mpi_over_ucx() {
+test_open_mpi_over_ucx_takes_the_planned_qps() {
   use_ucx
   planned_qps_are_taken ucx openmpi alltoall.openmpi 2 2
 }
 
-test_mpich() {
+test_mpich_takes_the_planned_qps() {
   planned_qps_are_taken ucx mpich alltoall.mpich 3 1
   UCX_NUM_EPS=257 planned_qps_are_taken ucx mpich alltoall.mpich 2 2
 }
 
 # needs: slow
-test_open_mpi_over_libfabric() {
+test_open_mpi_over_libfabric_takes_the_planned_qps() {
   use_rxm
   planned_qps_are_taken libfabric openmpi alltoall.openmpi 2 2
 }
@@ -29,14 +29,14 @@ use_older_protocols() {
 }
 
 # needs: slow openmpi
-test_open_mpi_5() {
+test_open_mpi_5_takes_the_planned_qps() {
   use_ucx
   use_older_protocols
   planned_qps_are_taken ucx openmpi5 "$LAB/openmpi/alltoall" 2 2
 }
 
 # needs: slow mpich
-test_mpich_5() {
+test_mpich_5_takes_the_planned_qps() {
   use_older_protocols
   MPIR_CVAR_CH4_NETMOD=ucx planned_qps_are_taken ucx mpich5 "$LAB/mpich/alltoall" 2 2
   use_rxm
@@ -44,13 +44,13 @@ test_mpich_5() {
 }
 
 # needs: slow mvapich
-test_mvapich_4() {
+test_mvapich_4_takes_the_planned_qps() {
   use_older_protocols
   planned_qps_are_taken ucx mvapich4 "$LAB/mvapich/alltoall" 2 2
 }
 
 # needs: slow intelmpi
-test_intel_mpi() {
+test_intel_mpi_takes_the_planned_qps() {
   FI_PROVIDER=verbs planned_qps_are_taken intelmpi intel_mpi "$LAB/intelmpi/alltoall" 2 2
   show_mellanox_vendor
   FI_PROVIDER=mlx planned_qps_are_taken intelmpi intel_mpi "$LAB/intelmpi/alltoall" 2 2

@@ -12,31 +12,32 @@ rescue() {
   stderr_count 1 'qpguard: over'
 }
 
-test_openib() {
+test_openib_is_rescued() {
   use_openib_on_soft_roce
   rescue 170 'failed to create a queue pair' openmpi n1:3,n2:3 alltoall.openmpi
   stdout_has 'rc=24 ud=6'
 }
 
-test_open_mpi_over_ucx_with_a_short_last_node() {
+test_open_mpi_over_ucx_is_rescued_with_a_short_last_node() {
   use_ucx
   rescue 29 'failed to create RC QP' openmpi n1:2,n2:2,n3:1 alltoall.openmpi
   stdout_has 'rc=0 ud=5'
 }
 
-test_mpich() {
+test_mpich_is_rescued() {
   rescue 28 'failed to create RC QP' mpich n1:2,n2:2 alltoall.mpich
   stdout_has 'rc=0 ud=4'
 }
 
 # No automatic setting saves libfabric any QPs.
-test_open_mpi_over_libfabric_with_an_explicit_transport() {
+test_open_mpi_over_libfabric_is_rescued_with_an_explicit_transport() {
   use_rxm
   limit_nodes 27
   # The rank that is refused either aborts or retries for ever in silence, so the shim is the witness.
-  JOB_TIMEOUT=90 run openmpi "$(even_hosts 4 2)" -x LD_PRELOAD="$SHIM" alltoall.openmpi
-  stderr_has '[cgroup-limit]'
-  stdout_is_empty
+  JOB_TIMEOUT=300 in_background openmpi "$(even_hosts 4 2)" -x LD_PRELOAD="$SHIM" alltoall.openmpi >bare.out 2>bare.err
+  wait_until grep -q -F '[cgroup-limit]' bare.err
+  run timeout 30 tail --pid $! --follow /dev/null
+  [[ ! -s bare.out ]] || fail 'the bare job finished'
   clear_nodes
   finishes_over_rdma openmpi "$(even_hosts 4 2)" qpguard --transport ud alltoall.openmpi 1 kernel-qps
   stdout_has 'alltoall ok' 'rc=0 ud=8'

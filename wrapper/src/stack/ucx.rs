@@ -107,9 +107,10 @@ pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
     };
     let large_job = large_job(context);
     let mut to_rc = select(Transport::Rc, list, context);
-    // Exclusions leave UD in, which UCX would prefer for this many peers.
+    // Exclusions leave UD in, since RC connects over it. UCX would prefer it for this many peers, and even at the
+    // threshold it sends small messages that way.
     if expected_peers > threshold && to_rc.iter().any(|(_, value)| value.starts_with('^')) {
-        to_rc.push(set(NUM_EPS, threshold));
+        to_rc.push(set(NUM_EPS, 1));
     }
     let selected = |transport| Mode { env: select(transport, list, context), ..connectionless(transport, context) };
     let mut alternatives = vec![Mode { env: to_rc, ..rc.clone() }, selected(Transport::Ud)];
