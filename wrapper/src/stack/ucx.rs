@@ -6,7 +6,6 @@ use crate::detect::Mpi;
 use crate::explain::rules::{Meaning, QP_FAILED, Rule, SPLIT, rule};
 use crate::fabric::AGREED_QPS;
 use crate::launcher::Launcher;
-use crate::settings::admits;
 use crate::version::Version;
 use qpguard_node::causes::Cause;
 use qpguard_node::causes::Confidence::{Likely, Possible};
@@ -61,12 +60,10 @@ struct Allowed {
 
 impl Allowed {
     fn by(list: Option<&str>) -> Self {
-        let any =
-            |transports: &[&[&str]]| transports.iter().any(|names| admits(list, &[&["all", "ib"], *names].concat()));
         Self {
-            rc: any(&[&["rc", "rc_v", "rc_verbs"], &["rc", "rc_x", "rc_mlx5"]]),
-            dc: any(&[&["dc", "dc_x", "dc_mlx5"]]),
-            ud: any(&[&["ud", "ud_v", "ud_verbs"], &["ud", "ud_x", "ud_mlx5"]]),
+            rc: ucx_tls::allows(list, Transport::Rc),
+            dc: ucx_tls::allows(list, Transport::Dc),
+            ud: ucx_tls::allows(list, Transport::Ud),
         }
     }
 }

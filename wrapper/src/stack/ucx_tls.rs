@@ -1,20 +1,45 @@
-//! The value of UCX_TLS that selects one verbs transport and leaves everything else as it was.
+//! UCX_TLS: what a value allows, and the value that selects one verbs transport and leaves all else as it was.
 //!
 //! A list of what is allowed drops all that it does not name, such as the GPU transports, which a program need not
 //! show. So unless the user has such a list already, the rival transports are excluded, by their exact names: in a
 //! list of exclusions, the alias `rc` also takes UD away.
 
 use super::Transport;
+use crate::settings::admits;
 use std::collections::BTreeSet;
 
-const RC: [&str; 2] = ["rc_verbs", "rc_mlx5"];
-const DC: [&str; 1] = ["dc_mlx5"];
-const UD: [&str; 2] = ["ud_verbs", "ud_mlx5"];
+struct VerbsTransport {
+    kind: Transport,
+    name: &'static str,
+    /// The other entries of a list that stand for it.
+    aliases: [&'static str; 3],
+}
+
+const VERBS_TRANSPORTS: [VerbsTransport; 5] = [
+    VerbsTransport { kind: Transport::Rc, name: "rc_verbs", aliases: ["rc_v", "rc", "ib"] },
+    VerbsTransport { kind: Transport::Rc, name: "rc_mlx5", aliases: ["rc_x", "rc", "ib"] },
+    VerbsTransport { kind: Transport::Dc, name: "dc_mlx5", aliases: ["dc_x", "dc", "ib"] },
+    VerbsTransport { kind: Transport::Ud, name: "ud_verbs", aliases: ["ud_v", "ud", "ib"] },
+    VerbsTransport { kind: Transport::Ud, name: "ud_mlx5", aliases: ["ud_x", "ud", "ib"] },
+];
 /// What `ib` stands for besides those. `rc_gda` is a GPU's transport.
 const REST_OF_IB: [&str; 3] = ["gga_mlx5", "srd", "rc_gda"];
 
 /// For a UCX that has no exclusions. These are all the other transports that it has.
 pub const EVERYTHING_BEFORE_1_11: &str = "sm,self,cuda,rocm";
+
+/// Whether the list lets data go over a transport of this kind.
+pub fn allows(list: Option<&str>, kind: Transport) -> bool {
+    of_kind(kind).any(|transport| admits(list, &[&["all", transport.name][..], &transport.aliases].concat()))
+}
+
+fn of_kind(kind: Transport) -> impl Iterator<Item = &'static VerbsTransport> {
+    VERBS_TRANSPORTS.iter().filter(move |transport| transport.kind == kind)
+}
+
+fn names_of(kind: Transport) -> Vec<&'static str> {
+    of_kind(kind).map(|transport| transport.name).collect()
+}
 
 /// `list` is the one in force, if there is one.
 pub fn select(transport: Transport, list: Option<&str>) -> String {
@@ -37,31 +62,24 @@ fn entries(list: &str) -> Vec<&str> {
 
 /// The exact names of the RC, DC and UD transports that an entry stands for.
 fn verbs_transports(entry: &str) -> Vec<&'static str> {
-    match entry.trim_start_matches('\\').trim_end_matches(":aux") {
-        "ib" => [&RC[..], &DC, &UD].concat(),
-        "rc" => RC.to_vec(),
-        "rc_v" | "rc_verbs" => vec!["rc_verbs"],
-        "rc_x" | "rc_mlx5" => vec!["rc_mlx5"],
-        "dc" | "dc_x" | "dc_mlx5" => DC.to_vec(),
-        "ud" => UD.to_vec(),
-        "ud_v" | "ud_verbs" => vec!["ud_verbs"],
-        "ud_x" | "ud_mlx5" => vec!["ud_mlx5"],
-        _ => Vec::new(),
-    }
+    let entry = entry.trim_start_matches('\\').trim_end_matches(":aux");
+    let is_meant = |transport: &&VerbsTransport| transport.name == entry || transport.aliases.contains(&entry);
+    VERBS_TRANSPORTS.iter().filter(is_meant).map(|transport| transport.name).collect()
 }
 
 fn by_exclusion(transport: Transport, theirs: &[&str]) -> String {
     // UD is never a rival. RC connects through it, and on a node without DC it keeps the job off TCP.
+    let [rc, dc, ud] = [Transport::Rc, Transport::Dc, Transport::Ud].map(names_of);
     let (wanted, rivals) = match transport {
-        Transport::Dc => (&DC[..], RC.to_vec()),
-        Transport::Ud => (&UD[..], [&RC[..], &DC].concat()),
-        _ => (&RC[..], DC.to_vec()),
+        Transport::Dc => (dc, rc),
+        Transport::Ud => (ud.clone(), [rc, dc].concat()),
+        _ => (rc, dc),
     };
     let mut verbs: BTreeSet<&str> = theirs.iter().flat_map(|entry| verbs_transports(entry)).collect();
     if wanted.iter().all(|name| verbs.contains(name)) {
         verbs.retain(|name| !wanted.contains(name));
         if transport == Transport::Rc {
-            verbs.retain(|name| !UD.contains(name));
+            verbs.retain(|name| !ud.contains(name));
         }
     }
     verbs.extend(rivals);
