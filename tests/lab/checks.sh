@@ -67,6 +67,11 @@ succeeds() {
   exits 0 "$@"
 }
 
+# read_output PATTERN: gives the checks what jobs have written to PATTERN.out and PATTERN.err.
+read_output() {
+  succeeds sh -c "cat $1.out; cat $1.err >&2"
+}
+
 # A time-out, or a program that was not found, is not the death that a scenario means to show.
 dies() {
   run "$@"

@@ -80,7 +80,7 @@ hold_neighbour() {
 }
 
 read_held_jobs() {
-  succeeds sh -c 'cat held.*.out; cat held.*.err >&2'
+  read_output 'held.*'
 }
 
 release() {

@@ -71,5 +71,5 @@ batch() {
   put batch.sh '#!/bin/bash' "$1" 'echo ended $?'
   sbatch --quiet --nodes 3 --ntasks 7 --output batch.out --error batch.err batch.sh
   wait_until grep -q -s ^ended batch.out
-  succeeds sh -c 'cat batch.out; cat batch.err >&2'
+  read_output batch
 }

@@ -52,14 +52,12 @@ test_a_read_that_fails_in_the_middle_of_a_program_is_not_remembered() {
 }
 
 test_a_library_that_was_missing_for_one_launch_is_found_by_the_next() {
-  mkdir lib
-  cc -shared -fPIC -x c - -o libmpi.so.12 -Wl,-soname,libmpi.so.12 <<<'
-    const char MPIR_Version_device[] = "ch3:mrail"; int f(void) { return 0; }'
-  cc -x c - -o app -L. -l:libmpi.so.12 "-Wl,-rpath,$HOME/lib" <<<'int f(void); int main(void) { return f(); }'
-  run qpguard plan --json --ranks 600 --nodes 20 -- ./app
+  program_linked_to libmpi.so.12 'const char MPIR_Version_device[] = "ch3:mrail";'
+  mv libmpi.so.12 "$TMPDIR"
+  run qpguard plan --json --ranks 600 --nodes 20 -- ./program
   json_is .verdict '"unknown"'
-  mv libmpi.so.12 lib
-  succeeds qpguard plan --json --ranks 600 --nodes 20 -- ./app
+  mv "$TMPDIR/libmpi.so.12" .
+  succeeds qpguard plan --json --ranks 600 --nodes 20 -- ./program
   json_is '[.stacks[].stack]' '["mvapich2"]'
 }
 

@@ -174,7 +174,7 @@ test_wait_outlasts_the_neighbour() {
   wait_until grep -q waits job.err
   release
   wait $job
-  succeeds sh -c 'cat job.out; cat job.err >&2'
+  read_output job
   stdout_count 4 granted
   stderr_count 1 'waits for 1 hardware context'
   stderr_lacks '[psm-contexts]'

@@ -45,7 +45,7 @@ run_two_psm_jobs() {
     LD_PRELOAD='' submit $name -pe mpi 16 job
     wait_until has_contexts_or_none $name
   done
-  succeeds sh -c 'cat *.out; cat *.err >&2'
+  read_output '*'
   qdel first second >/dev/null || true # a job that was refused may have ended
   wait_until is_queue_empty
   rm ./*.out ./*.err

@@ -43,24 +43,27 @@ test_openib_with_a_short_last_node_is_rescued() {
   stdout_has 'rc=42 ud=5'
 }
 
+# rescue_on_current_ucx LAUNCHER TOOL
+rescue_on_current_ucx() {
+  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" "$1" n1:4,n2:4 "$LAB/$2/alltoall"
+  stdout_has 'rc=0 ud=16 dc=0'
+}
+
 # needs: openmpi
 test_open_mpi_5_over_the_current_ucx_is_rescued() {
   use_ucx
-  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" openmpi5 n1:4,n2:4 "$LAB/openmpi/alltoall"
-  stdout_has 'rc=0 ud=16 dc=0'
+  rescue_on_current_ucx openmpi5 openmpi
 }
 
 # needs: slow mpich
 test_mpich_5_over_the_current_ucx_is_rescued() {
   export MPIR_CVAR_CH4_NETMOD=ucx
-  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" mpich5 n1:4,n2:4 "$LAB/mpich/alltoall"
-  stdout_has 'rc=0 ud=16 dc=0'
+  rescue_on_current_ucx mpich5 mpich
 }
 
 # needs: slow mvapich
 test_mvapich_4_over_the_current_ucx_is_rescued() {
-  rescue 'max_qp=16 dc=0' "$UCX_COMPLAINT" mvapich4 n1:4,n2:4 "$LAB/mvapich/alltoall"
-  stdout_has 'rc=0 ud=16 dc=0'
+  rescue_on_current_ucx mvapich4 mvapich
 }
 
 # needs: slow intelmpi

@@ -29,10 +29,8 @@ test_a_program_that_does_not_show_its_gpu_keeps_it() {
 }
 
 test_a_ucx_without_exclusions_is_given_a_list_with_its_gpus() {
-  cc -shared -fPIC -x c - -o libucs.so.0 -Wl,-soname,libucs.so.0 <<<'int ucs_config_sscanf_array(void) { return 0; }'
-  cc -x c - -o app -L. -l:libucs.so.0 "-Wl,-rpath,$HOME" <<<'
-    int ucs_config_sscanf_array(void); int main(void) { return ucs_config_sscanf_array(); }'
-  succeeds as_rank 4 2 qpguard --dry-run --stack ucx --transport ud ./app
+  program_linked_to libucs.so.0 'int ucs_config_sscanf_array(void) { return 0; }'
+  succeeds as_rank 4 2 qpguard --dry-run --stack ucx --transport ud ./program
   stdout_has $'UCX_TLS=ud,sm,self,cuda,rocm\n'
 }
 

@@ -32,6 +32,13 @@ static void complete_request(struct object *qp, const struct mlx5_wqe_ctrl_seg *
     complete(qp, qp->send_cq, error ? MLX5_CQE_REQ_ERR : MLX5_CQE_REQ, entry);
 }
 
+static enum counter counter_of_bytes_sent(const struct object *qp)
+{
+    if (qp->kind == RC)
+        return SENT_ON_RC;
+    return qp->kind == UD ? SENT_ON_UD : SENT_ON_DC;
+}
+
 /* Returns whether anything moved. */
 static bool run_send_queue(struct object *qp, uint16_t posted)
 {
@@ -54,7 +61,7 @@ static bool run_send_queue(struct object *qp, uint16_t posted)
         if (error)
             set_state(qp, ERROR);
         else
-            count(qp->owner->adapter, qp->kind == RC ? SENT_ON_RC : qp->kind == UD ? SENT_ON_UD : SENT_ON_DC, size);
+            count(qp->owner->adapter, counter_of_bytes_sent(qp), size);
         qp->sends.taken += (length + BLOCK_BYTES - 1) / BLOCK_BYTES;
     }
     return qp->sends.taken != taken_before;
