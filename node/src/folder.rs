@@ -137,6 +137,7 @@ impl Folder {
             return;
         }
         let last_use = |path: &PathBuf| fs::metadata(path).map_or(0, |found| found.atime().max(found.mtime()));
+        // A heap, since sorting would add 5 KiB of code to the shim.
         let mut oldest_first: BinaryHeap<_> = files.into_iter().map(|path| Reverse((last_use(&path), path))).collect();
         while oldest_first.len() > most
             && let Some(Reverse((_, oldest))) = oldest_first.pop()

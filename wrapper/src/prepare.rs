@@ -2,6 +2,7 @@
 
 use crate::cli::Run;
 use crate::decision::{Decision, Stop};
+use crate::detect::Program;
 use crate::exec::Changes;
 use crate::launcher::{Job, Launcher};
 use crate::options::{Mode, Options};
@@ -223,21 +224,8 @@ impl<'a> Launch<'a> {
 
         // Should the program not finalize, only the shim can do it for Hydra.
         let may_ask_hydra = prepared.has_shim && self.purpose.execs();
-        let mut decision = match &self.job {
-            Some(job) => Decision::make(job, &program, &self.env, setup, may_ask_hydra)?,
-            None => Decision::default(),
-        };
-        if self.job.is_none() && setup.options.spreads() {
-            decision.settings.push(crate::stack::set(crate::spread::FOR_THE_SHIM, "spread"));
-        }
-        if mode == Mode::Observe {
-            decision.settings.clear();
-        }
-        decision.settings.extend(setup.options.for_shim());
-        if !self.outer.planned || self.outer.set != decision.settings {
-            let preface = if mode == Mode::Observe { "observing only, so nothing is changed: " } else { "" };
-            prepared.speech.extend(decision.notices.iter().map(|notice| spoken(&format!("{preface}{notice}"))));
-        }
+        let decision = self.decide(&program, setup, may_ask_hydra)?;
+        prepared.speech += &self.notices(&decision, mode);
         prepared.speech.extend(decision.failure);
 
         prepared.variables = self.outer.undo();
@@ -249,6 +237,31 @@ impl<'a> Launch<'a> {
         }
         prepared.hydra = decision.hydra;
         Ok(prepared)
+    }
+
+    /// Its settings are all that the rank gets, for its libraries and for the shim.
+    fn decide(&self, program: &Program, setup: &Setup, may_ask_hydra: bool) -> Result<Decision, Stop> {
+        let mut decision = match &self.job {
+            Some(job) => Decision::make(job, program, &self.env, setup, may_ask_hydra)?,
+            None => Decision::default(),
+        };
+        if self.job.is_none() && setup.options.spreads() {
+            decision.settings.push(crate::stack::set(crate::spread::FOR_THE_SHIM, "spread"));
+        }
+        if setup.options.mode == Some(Mode::Observe) {
+            decision.settings.clear();
+        }
+        decision.settings.extend(setup.options.for_shim());
+        Ok(decision)
+    }
+
+    /// Empty if an outer wrapper has said the same already.
+    fn notices(&self, decision: &Decision, mode: Mode) -> String {
+        if self.outer.planned && self.outer.set == decision.settings {
+            return String::new();
+        }
+        let preface = if mode == Mode::Observe { "observing only, so nothing is changed: " } else { "" };
+        decision.notices.iter().map(|notice| spoken(&format!("{preface}{notice}"))).collect()
     }
 
     /// Returns the change to LD_PRELOAD, and notes the outcome in `prepared`.

@@ -146,6 +146,7 @@ fn is_intact(path: &Path) -> bool {
 
 /// The file gets its name only once it is whole.
 fn unpack(folder: &Path, path: &Path) -> io::Result<()> {
+    // Another rank may have unpacked it while we waited for our turn.
     if is_intact(path) {
         return Ok(());
     }

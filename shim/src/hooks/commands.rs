@@ -138,7 +138,8 @@ unsafe fn create_cq([context, entries, _, _, cq, ..]: &Words, real: impl FnOnce(
     count_ring(call.watch_command(real()), call.device, cq.addr(), || rings::of_cq(entries, false))
 }
 
-unsafe fn create_extended_cq([context, attributes, rest @ ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn create_extended_cq(words: &Words, real: impl FnOnce() -> c_int) -> c_int {
+    let [context, attributes, third, fourth, fifth, sixth, ..] = words;
     // SAFETY: the first argument is the context, and the second the attributes, which start with the size.
     let (entries, call) = unsafe {
         let entries = attributes.cast::<u32>().read();
@@ -147,11 +148,10 @@ unsafe fn create_extended_cq([context, attributes, rest @ ..]: &Words, real: imp
     let status = call.watch_command(real());
     // SAFETY: the third argument is the CQ, which now starts with its context. From rdma-core 59 it is null or
     // points to a structure that starts with a length, and the CQ is the fourth.
-    let is_cq_next = !rest[0].is_null() && unsafe { rest[0].cast::<Word>().read() } == *context;
-    let [cq, command, command_size] =
-        if is_cq_next { [rest[0], rest[1], rest[2]] } else { [rest[1], rest[2], rest[3]] };
+    let is_cq_third = !third.is_null() && unsafe { third.cast::<Word>().read() } == *context;
+    let (cq, command, command_size) = if is_cq_third { (third, fourth, fifth) } else { (fourth, fifth, sixth) };
     // SAFETY: in every release, the kernel's command and its size follow the CQ.
-    let ring = || rings::of_cq(entries, unsafe { has_wide_completions(command, command_size.addr()) });
+    let ring = || rings::of_cq(entries, unsafe { has_wide_completions(*command, command_size.addr()) });
     count_ring(status, call.device, cq.addr(), ring)
 }
 

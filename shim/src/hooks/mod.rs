@@ -33,7 +33,8 @@ enum Layer {
 
 thread_local!(static LAYER: Cell<Layer> = const { Cell::new(Layer::None) });
 
-/// Makes a public hook's real call. Also returns whether a hook beneath it did the counting.
+/// Makes the real call of a public hook, or of a command that can fall back to another. Also returns whether a hook
+/// beneath it did the counting.
 fn through_public<T>(call: impl FnOnce() -> T) -> (T, bool) {
     let outer = LAYER.replace(Layer::Public);
     let result = call();

@@ -29,11 +29,11 @@ thread_local! {
 /// the create does before it returns.
 pub(super) fn count(rank: &Rank, device: Device, kind: Kind) {
     let is_counted = rank.qp_created(device, kind);
-    if is_counted
-        && rank.options.quota.is_some()
-        && !HOLDS_FREE_CLAIM.replace(false)
-        && let Some(account) = rank.account()
-    {
+    if !is_counted || rank.options.quota.is_none() {
+        return;
+    }
+    let was_claimed = HOLDS_FREE_CLAIM.replace(false);
+    if !was_claimed && let Some(account) = rank.account() {
         account.add_claim();
     }
 }
