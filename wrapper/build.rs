@@ -24,7 +24,10 @@ fn main() {
     hasher.write(&bytes);
     println!("cargo::rerun-if-changed=src");
     hash_sources(Path::new("src"), &mut hasher);
-    println!("cargo::rustc-env=BUILD_FINGERPRINT={:016x}", hasher.finish());
+    println!(
+        "cargo::rustc-env=BUILD_FINGERPRINT={:016x}",
+        hasher.finish()
+    );
 }
 
 fn hash_sources(path: &Path, hasher: &mut DefaultHasher) {
@@ -43,13 +46,29 @@ fn build(out: &Path) -> PathBuf {
     }
     let target = env::var("TARGET").expect("cargo sets TARGET");
     // OUT_DIR is PROFILE/build/PACKAGE/out. A folder beside the profiles serves them all with one build.
-    let folder = out.ancestors().nth(4).expect("OUT_DIR is inside the target folder").join("carried-shim");
+    let folder = out
+        .ancestors()
+        .nth(4)
+        .expect("OUT_DIR is inside the target folder")
+        .join("carried-shim");
     let status = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
-        .args(["build", "--release", "--locked", "--package", "qpguard-shim", "--target", &target, "--target-dir"])
+        .args([
+            "build",
+            "--release",
+            "--locked",
+            "--package",
+            "qpguard-shim",
+            "--target",
+            &target,
+            "--target-dir",
+        ])
         .arg(&folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER") // clippy
         .status();
-    assert!(status.expect("cargo runs").success(), "the shim did not build");
+    assert!(
+        status.expect("cargo runs").success(),
+        "the shim did not build"
+    );
     folder.join(target).join("release/libqpguard.so")
 }

@@ -7,7 +7,12 @@ use qpguard_wrapper::site::{self, Place};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(adapters) = qpguard_wrapper::devinfo::parse(text) {
-        assert!(Fabric::of(&Options::default(), Some(&adapters), &[]).limits.qps > 0);
+        assert!(
+            Fabric::of(&Options::default(), Some(&adapters), &[])
+                .limits
+                .qps
+                > 0
+        );
     }
     if let Ok(entries) = site::parse(text, "site.toml".as_ref(), Place::default()) {
         let words: Vec<String> = entries.into_iter().map(|entry| entry.word).collect();

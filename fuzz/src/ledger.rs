@@ -7,8 +7,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let file = File::from(rustix::fs::memfd_create("ledger", rustix::fs::MemfdFlags::empty()).unwrap());
-    file.set_len(size_of::<Book>() as u64).and_then(|()| file.write_all_at(&[b"qpguard1", bytes].concat(), 0)).unwrap();
+    let file =
+        File::from(rustix::fs::memfd_create("ledger", rustix::fs::MemfdFlags::empty()).unwrap());
+    file.set_len(size_of::<Book>() as u64)
+        .and_then(|()| file.write_all_at(&[b"qpguard1", bytes].concat(), 0))
+        .unwrap();
     assert!(qpguard_node::sys::try_lock(&file, 0, 0));
     let reader = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap();
     let report = Report::read(&reader, "job".as_ref()).unwrap();
@@ -17,6 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         report
             .holdings
             .iter()
-            .all(|held| !held.adapter.contains(char::is_control) && report.qps_on(&held.adapter) >= held.qps.current)
+            .all(|held| !held.adapter.contains(char::is_control)
+                && report.qps_on(&held.adapter) >= held.qps.current)
     );
 });

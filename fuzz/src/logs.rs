@@ -2,7 +2,11 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|log: &[u8]| {
-    for (_, line) in qpguard_wrapper::explain::explain(log).unwrap().iter().flat_map(|found| &found.evidence) {
+    for (_, line) in qpguard_wrapper::explain::explain(log)
+        .unwrap()
+        .iter()
+        .flat_map(|found| &found.evidence)
+    {
         assert!(!line.contains(char::is_control));
     }
 });

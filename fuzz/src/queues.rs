@@ -11,8 +11,13 @@ const NAME: &str = "OMPI_MCA_btl_openib_receive_queues";
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let typed = ["--stack=openib@1.10", "--max-memory=64M", "--max-qps=9000"].map(String::from);
-    let options = &Options::parse(&typed).unwrap().over_site(Options::default());
-    let (env, fabric) = (&[(NAME, text)].into_iter().collect(), &Fabric::of(options, None, &[]));
+    let options = &Options::parse(&typed)
+        .unwrap()
+        .over_site(Options::default());
+    let (env, fabric) = (
+        &[(NAME, text)].into_iter().collect(),
+        &Fabric::of(options, None, &[]),
+    );
     let (layout, program) = (&Layout::RanksPerNode(8), &Default::default());
     let request = Request {
         ranks: 512,

@@ -33,15 +33,25 @@ pub struct Limit {
 /// This process's group for `controller` and its ancestors, innermost first, under cgroup v1 or v2.
 pub fn levels(sysfs: &Sysfs, controller: &str) -> Vec<PathBuf> {
     let memberships = text::read("/proc/self/cgroup").unwrap_or_default();
-    let Some((mount, group)) = membership(&memberships, controller) else { return Vec::new() };
+    let Some((mount, group)) = membership(&memberships, controller) else {
+        return Vec::new();
+    };
     let root = sysfs.path("fs/cgroup").join(mount);
-    std::path::Path::new(group.trim_start_matches('/')).ancestors().map(|level| root.join(level)).collect()
+    std::path::Path::new(group.trim_start_matches('/'))
+        .ancestors()
+        .map(|level| root.join(level))
+        .collect()
 }
 
 /// The hierarchy's folder under /sys/fs/cgroup, and the group within it.
 fn membership<'a>(memberships: &'a str, controller: &str) -> Option<(&'a str, &'a str)> {
-    let lines = || memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    let own_hierarchy = lines().find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
+    let lines = || {
+        memberships
+            .lines()
+            .filter_map(|line| line.split_once(':')?.1.split_once(':'))
+    };
+    let own_hierarchy =
+        lines().find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
     own_hierarchy.or_else(|| lines().find(|(controllers, _)| controllers.is_empty()))
 }
 
@@ -52,9 +62,20 @@ pub fn limits(sysfs: &Sysfs) -> Vec<Limit> {
         let maxima = text::read(&file).unwrap_or_default();
         for (adapter, resource, max) in entries(&maxima) {
             let usage = text::read(level.join("rdma.current")).unwrap_or_default();
-            let current = entries(&usage).find(|entry| (entry.0, entry.1) == (adapter, resource)).map(|entry| entry.2);
-            let (adapter, file) = (text::printable(adapter), text::printable(&file.to_string_lossy()));
-            limits.push(Limit { adapter, resource, max, current, file });
+            let current = entries(&usage)
+                .find(|entry| (entry.0, entry.1) == (adapter, resource))
+                .map(|entry| entry.2);
+            let (adapter, file) = (
+                text::printable(adapter),
+                text::printable(&file.to_string_lossy()),
+            );
+            limits.push(Limit {
+                adapter,
+                resource,
+                max,
+                current,
+                file,
+            });
         }
     }
     limits
@@ -62,13 +83,18 @@ pub fn limits(sysfs: &Sysfs) -> Vec<Limit> {
 
 /// Lines such as `mlx5_0 hca_handle=2 hca_object=max`, without the unlimited entries.
 fn entries(content: &str) -> impl Iterator<Item = (&str, Resource, u64)> {
-    content.lines().filter_map(|line| line.split_once(' ')).flat_map(|(adapter, pairs)| {
-        pairs.split_whitespace().filter_map(move |pair| {
-            let (key, value) = pair.split_once('=')?;
-            let resource = [Resource::Objects, Resource::Handles].into_iter().find(|resource| resource.key() == key)?;
-            Some((adapter, resource, value.parse().ok()?))
+    content
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .flat_map(|(adapter, pairs)| {
+            pairs.split_whitespace().filter_map(move |pair| {
+                let (key, value) = pair.split_once('=')?;
+                let resource = [Resource::Objects, Resource::Handles]
+                    .into_iter()
+                    .find(|resource| resource.key() == key)?;
+                Some((adapter, resource, value.parse().ok()?))
+            })
         })
-    })
 }
 
 #[cfg(test)]
@@ -77,13 +103,21 @@ mod tests {
 
     #[test]
     fn a_v1_hierarchy_outranks_the_unified_one() {
-        assert_eq!(membership("0::/a\n5:net,rdma:/b:c", "rdma"), Some(("net,rdma", "/b:c")));
+        assert_eq!(
+            membership("0::/a\n5:net,rdma:/b:c", "rdma"),
+            Some(("net,rdma", "/b:c"))
+        );
         assert_eq!(membership("3:cpu:/x\n0::/a", "rdma"), Some(("", "/a")));
     }
 
     #[test]
     fn only_numbers_are_limits() {
-        let found: Vec<_> = entries("a hca_handle=max hca_object=170 \nb hca_handle=2 hca_object=-1\njunk").collect();
-        assert_eq!(found, [("a", Resource::Objects, 170), ("b", Resource::Handles, 2)]);
+        let found: Vec<_> =
+            entries("a hca_handle=max hca_object=170 \nb hca_handle=2 hca_object=-1\njunk")
+                .collect();
+        assert_eq!(
+            found,
+            [("a", Resource::Objects, 170), ("b", Resource::Handles, 2)]
+        );
     }
 }

@@ -66,10 +66,20 @@ impl Evidence {
         let is_neighbour = |report: &Report| job.as_ref().is_none_or(|job| job.job != report.job);
         let command = text::read("/proc/self/cmdline").unwrap_or_default();
         Self {
-            program: text::printable(command.split('\0').next().filter(|name| !name.is_empty()).unwrap_or("./app")),
+            program: text::printable(
+                command
+                    .split('\0')
+                    .next()
+                    .filter(|name| !name.is_empty())
+                    .unwrap_or("./app"),
+            ),
             wrapped: env.has(WRAPPED),
             limits: Limits::read(env, &sysfs),
-            neighbours: ledger::survey().into_iter().flat_map(|user| user.jobs).filter(is_neighbour).collect(),
+            neighbours: ledger::survey()
+                .into_iter()
+                .flat_map(|user| user.jobs)
+                .filter(is_neighbour)
+                .collect(),
             usage,
             job,
             cgroup,

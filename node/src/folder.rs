@@ -54,7 +54,12 @@ impl Folder {
     pub fn files_ending(&self, suffix: &str) -> Vec<PathBuf> {
         let entries = self.0.read_dir().into_iter().flatten().flatten();
         entries
-            .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(suffix.as_bytes()))
+            .filter(|entry| {
+                entry
+                    .file_name()
+                    .as_encoded_bytes()
+                    .ends_with(suffix.as_bytes())
+            })
             .map(|entry| entry.path())
             .collect()
     }
@@ -75,8 +80,12 @@ impl Folder {
         }
         // Before the write: its winner may be killed as soon as another rank sees the note.
         self.sweep_notes(None);
-        let (pid, started) = identity::daemon().map_or((0, 0), |daemon| (daemon.pid, daemon.started));
-        match std::os::unix::fs::symlink(format!("{pid} {started} {content}"), self.note_path(job, topic)) {
+        let (pid, started) =
+            identity::daemon().map_or((0, 0), |daemon| (daemon.pid, daemon.started));
+        match std::os::unix::fs::symlink(
+            format!("{pid} {started} {content}"),
+            self.note_path(job, topic),
+        ) {
             Ok(()) => Note::Ours,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.note(job, topic).map_or(Note::Unwritable, Note::Theirs)
@@ -98,7 +107,10 @@ impl Folder {
 
     /// 0 for the first caller in a job's queue, 1 for the next, and so on.
     pub fn ticket(&self, job: &str, queue: &str) -> Option<u64> {
-        append(&self.note_path(job, queue), ".")?.stream_position().ok()?.checked_sub(1)
+        append(&self.note_path(job, queue), ".")?
+            .stream_position()
+            .ok()?
+            .checked_sub(1)
     }
 
     /// Counts a failure whose message was printed. A counter is a file with a byte for each, since an append
@@ -106,14 +118,24 @@ impl Folder {
     pub fn count_failure(&self, identity: &Identity, cause: Cause, message: &str) {
         append(&self.path(&failures_name(cause)), ".");
         if let Some(batch_job) = identity.batch_job.filter(|_| identity.is_recorded) {
-            self.record(batch_job, message.lines().next().unwrap_or_default().trim_start_matches("qpguard: "));
+            self.record(
+                batch_job,
+                message
+                    .lines()
+                    .next()
+                    .unwrap_or_default()
+                    .trim_start_matches("qpguard: "),
+            );
             self.trim_records();
         }
     }
 
     /// Keeps a line for a batch job's epilog. Call `trim_records` after the last.
     pub fn record(&self, batch_job: u64, line: &str) {
-        append(&self.path(&format!("{batch_job}{RECORD}")), &format!("{line}\n"));
+        append(
+            &self.path(&format!("{batch_job}{RECORD}")),
+            &format!("{line}\n"),
+        );
     }
 
     /// In case no epilog ever comes.
@@ -136,9 +158,13 @@ impl Folder {
         if files.len() <= most {
             return;
         }
-        let last_use = |path: &PathBuf| fs::metadata(path).map_or(0, |found| found.atime().max(found.mtime()));
+        let last_use =
+            |path: &PathBuf| fs::metadata(path).map_or(0, |found| found.atime().max(found.mtime()));
         // A heap, since sorting would add 5 KiB of code to the shim.
-        let mut oldest_first: BinaryHeap<_> = files.into_iter().map(|path| Reverse((last_use(&path), path))).collect();
+        let mut oldest_first: BinaryHeap<_> = files
+            .into_iter()
+            .map(|path| Reverse((last_use(&path), path)))
+            .collect();
         while oldest_first.len() > most
             && let Some(Reverse((_, oldest))) = oldest_first.pop()
         {
@@ -153,11 +179,15 @@ impl Folder {
                 .and_then(|found| found.modified())
                 .ok()
                 .and_then(|time| time.elapsed().ok());
-            let lives = |(pid, started, _)| Process::read(pid).is_some_and(|daemon| daemon.started == started);
-            let is_ours = ended
-                .zip(path.file_name())
-                .is_some_and(|(prefix, name)| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
-            if (is_ours || age.is_some_and(|age| age > GRACE)) && !read_note(&path).is_some_and(lives) {
+            let lives = |(pid, started, _)| {
+                Process::read(pid).is_some_and(|daemon| daemon.started == started)
+            };
+            let is_ours = ended.zip(path.file_name()).is_some_and(|(prefix, name)| {
+                name.as_encoded_bytes().starts_with(prefix.as_bytes())
+            });
+            if (is_ours || age.is_some_and(|age| age > GRACE))
+                && !read_note(&path).is_some_and(lives)
+            {
                 let _ = fs::remove_file(path.with_extension(JOB_FILE));
                 let _ = fs::remove_file(path);
             }
@@ -172,7 +202,10 @@ fn append(path: &Path, text: &str) -> Option<fs::File> {
         .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW)
         .open(path)
         .ok()?;
-    crate::sys::shielded(&[libc::SIGXFSZ, libc::SIGPIPE], || file.write_all(text.as_bytes())).ok()?;
+    crate::sys::shielded(&[libc::SIGXFSZ, libc::SIGPIPE], || {
+        file.write_all(text.as_bytes())
+    })
+    .ok()?;
     Some(file)
 }
 
@@ -183,7 +216,11 @@ pub fn failures_name(cause: Cause) -> String {
 fn read_note(path: &Path) -> Option<(u32, u64, String)> {
     let target = fs::read_link(path).ok()?;
     let mut fields = target.to_str()?.splitn(3, ' ');
-    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.to_owned()))
+    Some((
+        fields.next()?.parse().ok()?,
+        fields.next()?.parse().ok()?,
+        fields.next()?.to_owned(),
+    ))
 }
 
 #[cfg(test)]
@@ -208,17 +245,37 @@ mod tests {
     fn the_first_note_wins_and_only_old_notes_of_ended_jobs_are_swept() {
         let parent = tempfile::tempdir().unwrap();
         let folder = Folder::open_in(parent.path()).unwrap();
-        assert!(matches!(folder.write_note("live", "topic", "first one"), Note::Ours));
-        assert!(matches!(folder.write_note("live", "topic", "second"), Note::Theirs(text) if text == "first one"));
+        assert!(matches!(
+            folder.write_note("live", "topic", "first one"),
+            Note::Ours
+        ));
+        assert!(
+            matches!(folder.write_note("live", "topic", "second"), Note::Theirs(text) if text == "first one")
+        );
         for job in ["ended", "just-ended"] {
             symlink("1 99999999999 text", folder.note_path(job, "topic")).unwrap();
         }
-        let long_ago = Timespec { tv_sec: 1, tv_nsec: 0 };
-        let times = Timestamps { last_access: long_ago, last_modification: long_ago };
+        let long_ago = Timespec {
+            tv_sec: 1,
+            tv_nsec: 0,
+        };
+        let times = Timestamps {
+            last_access: long_ago,
+            last_modification: long_ago,
+        };
         for job in ["live", "ended"] {
-            rustix::fs::utimensat(CWD, folder.note_path(job, "topic"), &times, AtFlags::SYMLINK_NOFOLLOW).unwrap();
+            rustix::fs::utimensat(
+                CWD,
+                folder.note_path(job, "topic"),
+                &times,
+                AtFlags::SYMLINK_NOFOLLOW,
+            )
+            .unwrap();
         }
         folder.sweep_notes(None);
-        assert_eq!(["live", "ended", "just-ended"].map(|job| folder.note(job, "topic").is_some()), [true, false, true]);
+        assert_eq!(
+            ["live", "ended", "just-ended"].map(|job| folder.note(job, "topic").is_some()),
+            [true, false, true]
+        );
     }
 }

@@ -35,20 +35,36 @@ impl Launcher {
     }
 
     /// A name for files, the variables that together name one launch, and those that hold the rank.
-    fn variables(self) -> (&'static str, &'static [&'static str], &'static [&'static str]) {
+    fn variables(
+        self,
+    ) -> (
+        &'static str,
+        &'static [&'static str],
+        &'static [&'static str],
+    ) {
         match self {
             Self::OpenMpi => (
                 "ompi",
-                &["OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"],
+                &[
+                    "OMPI_MCA_orte_precondition_transports",
+                    "PMIX_NAMESPACE",
+                    "OMPI_MCA_ess_base_jobid",
+                ],
                 &["OMPI_COMM_WORLD_RANK"],
             ),
             Self::Hydra => ("hydra", &["I_MPI_HYDRA_UUID"], &["PMI_RANK", "PMI_ID"]),
             Self::Mvapich1 => ("mvapich", &["MPIRUN_ID", "MPIRUN_HOST"], &["MPIRUN_RANK"]),
-            Self::Mvapich2 => {
-                ("mvapich2", &["MPDMAN_KVS_TEMPLATE"], &["MV2_COMM_WORLD_RANK", "MVP_COMM_WORLD_RANK", "PMI_RANK"])
-            }
+            Self::Mvapich2 => (
+                "mvapich2",
+                &["MPDMAN_KVS_TEMPLATE"],
+                &["MV2_COMM_WORLD_RANK", "MVP_COMM_WORLD_RANK", "PMI_RANK"],
+            ),
             Self::Flux => ("flux", &["FLUX_JOB_ID", "FLUX_URI"], &["FLUX_TASK_RANK"]),
-            Self::Srun => ("srun", &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"], &["SLURM_PROCID"]),
+            Self::Srun => (
+                "srun",
+                &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"],
+                &["SLURM_PROCID"],
+            ),
         }
     }
 
@@ -71,17 +87,30 @@ impl Launcher {
 
 /// `srun --mpi=pmi2` and Flux speak PMI too, but they name their job and give no local count.
 fn is_hydra(env: &Env) -> bool {
-    let counts_local_ranks = env.has("MPI_LOCALNRANKS") && !env.set_by_us().any(|name| name == "MPI_LOCALNRANKS");
-    let names_its_job = env.has("PMI_JOBID") || env.has("FLUX_JOB_ID") || env.has("SLURM_STEP_NUM_TASKS");
+    let counts_local_ranks =
+        env.has("MPI_LOCALNRANKS") && !env.set_by_us().any(|name| name == "MPI_LOCALNRANKS");
+    let names_its_job =
+        env.has("PMI_JOBID") || env.has("FLUX_JOB_ID") || env.has("SLURM_STEP_NUM_TASKS");
     (env.has("PMI_SIZE") || env.has("PMI_PORT")) && (counts_local_ranks || !names_its_job)
 }
 
 /// The process that started this node's ranks, even if a script stands in between.
 pub fn daemon() -> Option<Process> {
-    const NAMES: [&str; 9] =
-        ["orted", "orterun", "prted", "prterun", "mpirun", "hydra_pmi_proxy", "slurmstepd", "mpispawn", "flux-shell"];
+    const NAMES: [&str; 9] = [
+        "orted",
+        "orterun",
+        "prted",
+        "prterun",
+        "mpirun",
+        "hydra_pmi_proxy",
+        "slurmstepd",
+        "mpispawn",
+        "flux-shell",
+    ];
     let is_daemon = |process: &Process| NAMES.iter().any(|name| process.name.starts_with(name));
-    process::ancestors().find(is_daemon).or_else(|| process::ancestors().next())
+    process::ancestors()
+        .find(is_daemon)
+        .or_else(|| process::ancestors().next())
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,16 +132,25 @@ impl Identity {
         let job = match launcher {
             Some(launcher) => {
                 let (name, identifiers, _) = launcher.variables();
-                let mut id = identifiers.iter().filter_map(|name| env.get(name)).collect::<Vec<_>>().join("/");
+                let mut id = identifiers
+                    .iter()
+                    .filter_map(|name| env.get(name))
+                    .collect::<Vec<_>>()
+                    .join("/");
                 if id.is_empty() {
-                    id = daemon().map(|daemon| format!("{}/{}", daemon.pid, daemon.started)).unwrap_or_default();
+                    id = daemon()
+                        .map(|daemon| format!("{}/{}", daemon.pid, daemon.started))
+                        .unwrap_or_default();
                 }
-                (!id.is_empty()).then(|| format!("{name}-{:016x}", text::fingerprint(id.as_bytes())))
+                (!id.is_empty())
+                    .then(|| format!("{name}-{:016x}", text::fingerprint(id.as_bytes())))
             }
             None => None,
         };
         let batch_job = env.number("SLURM_JOB_ID").or_else(|| env.number("JOB_ID"));
-        let prefix = batch_job.map(|number| format!("{number}-")).unwrap_or_default();
+        let prefix = batch_job
+            .map(|number| format!("{number}-"))
+            .unwrap_or_default();
         Self {
             is_recorded: env.has(crate::env::RECORD),
             launched: job.is_some(),
@@ -137,17 +175,33 @@ mod tests {
 
     #[test]
     fn mpirun_outranks_the_slurm_step_of_its_daemons() {
-        assert_eq!(launcher(&["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"]), Some(Launcher::OpenMpi));
-        assert_eq!(launcher(&["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "MPI_LOCALNRANKS"]), Some(Launcher::Hydra));
+        assert_eq!(
+            launcher(&["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"]),
+            Some(Launcher::OpenMpi)
+        );
+        assert_eq!(
+            launcher(&["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "MPI_LOCALNRANKS"]),
+            Some(Launcher::Hydra)
+        );
     }
 
     #[test]
     fn srun_with_pmi2_is_not_hydra_even_with_a_local_count_of_ours() {
-        assert_eq!(launcher(&["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "PMI_JOBID"]), Some(Launcher::Srun));
+        assert_eq!(
+            launcher(&["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "PMI_JOBID"]),
+            Some(Launcher::Srun)
+        );
         let receipt = crate::env::receipt("MPI_LOCALNRANKS", "2");
-        let env =
-            [("SLURM_STEP_NUM_TASKS", "4"), ("PMI_SIZE", "4"), ("MPI_LOCALNRANKS", "2"), ("QPGUARD_SET", &receipt)];
-        assert_eq!(Launcher::of(&env.into_iter().collect()), Some(Launcher::Srun));
+        let env = [
+            ("SLURM_STEP_NUM_TASKS", "4"),
+            ("PMI_SIZE", "4"),
+            ("MPI_LOCALNRANKS", "2"),
+            ("QPGUARD_SET", &receipt),
+        ];
+        assert_eq!(
+            Launcher::of(&env.into_iter().collect()),
+            Some(Launcher::Srun)
+        );
     }
 
     #[test]

@@ -2,7 +2,13 @@
 //!
 //! This code runs inside other people's ranks, so it must not panic.
 #![deny(unsafe_code)]
-#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::string_slice
+)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod causes;

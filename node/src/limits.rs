@@ -57,15 +57,25 @@ impl Origin {
             ("containerd", Self::Container),
             ("conmon", Self::Container),
         ];
-        daemons.into_iter().find(|daemon| name.starts_with(daemon.0)).map(|daemon| daemon.1)
+        daemons
+            .into_iter()
+            .find(|daemon| name.starts_with(daemon.0))
+            .map(|daemon| daemon.1)
     }
 
     fn read(env: &Env) -> Self {
         let ancestors: Vec<_> = process::ancestors().collect();
         let is_container = env.has("KUBERNETES_SERVICE_HOST")
-            || ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists());
-        let is_service = env.has("INVOCATION_ID") && !ancestors.iter().any(|process| process.name.starts_with("sshd"));
-        let by_daemon = ancestors.iter().find_map(|process| Self::of_daemon(&process.name));
+            || ["/.dockerenv", "/run/.containerenv"]
+                .iter()
+                .any(|file| Path::new(file).exists());
+        let is_service = env.has("INVOCATION_ID")
+            && !ancestors
+                .iter()
+                .any(|process| process.name.starts_with("sshd"));
+        let by_daemon = ancestors
+            .iter()
+            .find_map(|process| Self::of_daemon(&process.name));
         by_daemon
             .or(is_container.then_some(Self::Container))
             .or(is_service.then_some(Self::Systemd))
@@ -78,16 +88,29 @@ impl Limits {
         const CAP_IPC_LOCK: u64 = 1 << 14;
         let rlimit = |resource| {
             let limit = getrlimit(resource);
-            Rlimit { soft: limit.current, hard: limit.maximum }
+            Rlimit {
+                soft: limit.current,
+                hard: limit.maximum,
+            }
         };
-        let (status, meminfo) =
-            (text::read("/proc/self/status").unwrap_or_default(), text::read("/proc/meminfo").unwrap_or_default());
-        let capabilities = field(&status, "CapEff:").and_then(|bits| u64::from_str_radix(bits, 16).ok()).unwrap_or(0);
+        let (status, meminfo) = (
+            text::read("/proc/self/status").unwrap_or_default(),
+            text::read("/proc/meminfo").unwrap_or_default(),
+        );
+        let capabilities = field(&status, "CapEff:")
+            .and_then(|bits| u64::from_str_radix(bits, 16).ok())
+            .unwrap_or(0);
         // The capability counts only in the first user namespace, not for a container's own root.
-        let is_real_root =
-            text::read("/proc/self/uid_map").is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
-        let parameter = |name| text::read(sysfs.path("module/mlx4_core/parameters").join(name))?.parse::<u8>().ok();
-        let entries = parameter("log_num_mtt").filter(|log| *log > 0).zip(parameter("log_mtts_per_seg"));
+        let is_real_root = text::read("/proc/self/uid_map")
+            .is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
+        let parameter = |name| {
+            text::read(sysfs.path("module/mlx4_core/parameters").join(name))?
+                .parse::<u8>()
+                .ok()
+        };
+        let entries = parameter("log_num_mtt")
+            .filter(|log| *log > 0)
+            .zip(parameter("log_mtts_per_seg"));
         Self {
             memlock: rlimit(Resource::Memlock),
             // Kernels before 3.2 count it as locked.
@@ -98,9 +121,13 @@ impl Limits {
                 .zip(text::read("/proc/sys/vm/max_map_count").and_then(|most| most.parse().ok()))
                 .map(|(used, of)| Used { used, of }),
             total_memory: kibibytes(&meminfo, "MemTotal:"),
-            free_memory: kibibytes(&meminfo, "MemAvailable:").into_iter().chain(cgroup_memory_room(sysfs)).min(),
+            free_memory: kibibytes(&meminfo, "MemAvailable:")
+                .into_iter()
+                .chain(cgroup_memory_room(sysfs))
+                .min(),
             mtt_bytes: entries.and_then(|(segments, each)| {
-                2u64.checked_pow(u32::from(segments) + u32::from(each))?.checked_mul(rustix::param::page_size() as u64)
+                2u64.checked_pow(u32::from(segments) + u32::from(each))?
+                    .checked_mul(rustix::param::page_size() as u64)
             }),
             origin: Origin::read(env),
         }
@@ -113,7 +140,11 @@ impl Limits {
 }
 
 fn field<'a>(content: &'a str, key: &str) -> Option<&'a str> {
-    content.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()
+    content
+        .lines()
+        .find_map(|line| line.strip_prefix(key))?
+        .split_whitespace()
+        .next()
 }
 
 /// A line such as `MemAvailable: 1024 kB`, in bytes.
@@ -123,11 +154,18 @@ fn kibibytes(content: &str, key: &str) -> Option<u64> {
 
 /// Without allocating: at this limit, malloc fails too.
 fn count_maps() -> Option<u64> {
-    let (mut file, mut block, mut lines) = (std::fs::File::open("/proc/self/maps").ok()?, [0; 2048], 0);
+    let (mut file, mut block, mut lines) =
+        (std::fs::File::open("/proc/self/maps").ok()?, [0; 2048], 0);
     loop {
         match file.read(&mut block).ok()? {
             0 => return Some(lines),
-            length => lines += block.iter().take(length).filter(|byte| **byte == b'\n').count() as u64,
+            length => {
+                lines += block
+                    .iter()
+                    .take(length)
+                    .filter(|byte| **byte == b'\n')
+                    .count() as u64
+            }
         }
     }
 }
@@ -135,12 +173,24 @@ fn count_maps() -> Option<u64> {
 /// Cached files do not count: the kernel drops them before it refuses.
 fn cgroup_memory_room(sysfs: &Sysfs) -> Option<u64> {
     let room = |level: &std::path::PathBuf| {
-        let number = |names: [&str; 2]| names.iter().find_map(|name| text::read(level.join(name))?.parse::<u64>().ok());
-        let (most, used) =
-            (number(["memory.max", "memory.limit_in_bytes"])?, number(["memory.current", "memory.usage_in_bytes"])?);
+        let number = |names: [&str; 2]| {
+            names
+                .iter()
+                .find_map(|name| text::read(level.join(name))?.parse::<u64>().ok())
+        };
+        let (most, used) = (
+            number(["memory.max", "memory.limit_in_bytes"])?,
+            number(["memory.current", "memory.usage_in_bytes"])?,
+        );
         let statistics = text::read(level.join("memory.stat"))?;
-        let cached = field(&statistics, "file ").or(field(&statistics, "total_cache "))?.parse().ok()?;
+        let cached = field(&statistics, "file ")
+            .or(field(&statistics, "total_cache "))?
+            .parse()
+            .ok()?;
         Some(most.saturating_sub(used.saturating_sub(cached)))
     };
-    cgroup::levels(sysfs, "memory").iter().filter_map(room).min()
+    cgroup::levels(sysfs, "memory")
+        .iter()
+        .filter_map(room)
+        .min()
 }

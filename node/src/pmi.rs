@@ -22,7 +22,10 @@ impl Proxy {
     /// Such as `(vector,(0,2,3),(2,1,2))`.
     pub fn process_map(&mut self) -> Option<String> {
         let space = self.ask("get_my_kvsname", "kvsname=")?;
-        self.ask(&format!("get kvsname={space} key=PMI_process_mapping"), "value=")
+        self.ask(
+            &format!("get kvsname={space} key=PMI_process_mapping"),
+            "value=",
+        )
     }
 
     pub fn finalize(&mut self) {
@@ -31,12 +34,18 @@ impl Proxy {
 
     /// Waits for as long as MPI_Init would, and reads no byte past the reply: the socket is the program's next.
     fn ask(&mut self, command: &str, key: &str) -> Option<String> {
-        sys::shielded(&[libc::SIGPIPE], || self.0.write_all(format!("cmd={command}\n").as_bytes())).ok()?;
+        sys::shielded(&[libc::SIGPIPE], || {
+            self.0.write_all(format!("cmd={command}\n").as_bytes())
+        })
+        .ok()?;
         let (mut reply, mut byte) = (Vec::new(), [0]);
         while byte != *b"\n" {
             self.0.read_exact(&mut byte).ok()?;
             reply.extend(byte);
         }
-        String::from_utf8_lossy(&reply).split_whitespace().find_map(|field| field.strip_prefix(key)).map(str::to_owned)
+        String::from_utf8_lossy(&reply)
+            .split_whitespace()
+            .find_map(|field| field.strip_prefix(key))
+            .map(str::to_owned)
     }
 }

@@ -52,6 +52,14 @@ mod tests {
     #[test]
     fn a_name_may_hold_spaces_and_brackets() {
         let stat = "7 (a) b) S 3 7 7 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 4242 5 6";
-        assert_eq!(Process::parse(stat), Some(Process { pid: 7, parent: 3, name: "a) b".into(), started: 4242 }));
+        assert_eq!(
+            Process::parse(stat),
+            Some(Process {
+                pid: 7,
+                parent: 3,
+                name: "a) b".into(),
+                started: 4242
+            })
+        );
     }
 }

@@ -34,7 +34,11 @@ fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
 
 impl<'a> Shield<'a> {
     fn raise(signals: &'a [libc::c_int]) -> Self {
-        let mut shield = Self { signals, mask: signal_set(&[]), pending: signal_set(&[]) };
+        let mut shield = Self {
+            signals,
+            mask: signal_set(&[]),
+            pending: signal_set(&[]),
+        };
         // SAFETY: every pointer is to a live set.
         unsafe {
             libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(signals), &mut shield.mask);
@@ -46,16 +50,17 @@ impl<'a> Shield<'a> {
 
 impl Drop for Shield<'_> {
     fn drop(&mut self) {
-        let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        let at_once = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
         // SAFETY: every pointer is to a live value, or null where the call allows that.
         unsafe {
             let mut now = signal_set(&[]);
             libc::sigpending(&mut now);
-            for signal in self
-                .signals
-                .iter()
-                .filter(|signal| libc::sigismember(&self.pending, **signal) < libc::sigismember(&now, **signal))
-            {
+            for signal in self.signals.iter().filter(|signal| {
+                libc::sigismember(&self.pending, **signal) < libc::sigismember(&now, **signal)
+            }) {
                 libc::sigtimedwait(&signal_set(&[*signal]), ptr::null_mut(), &at_once);
             }
             libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, ptr::null_mut());
@@ -74,9 +79,14 @@ pub fn say(message: &str) {
     if !rustix::io::fcntl_getfd(stderr).is_ok_and(|flags| !flags.contains(FdFlags::CLOEXEC)) {
         return;
     }
-    let patience = Timespec { tv_sec: 1, tv_nsec: 0 };
+    let patience = Timespec {
+        tv_sec: 1,
+        tv_nsec: 0,
+    };
     if rustix::event::poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&patience)) != Ok(0) {
-        let _ = shielded(&[libc::SIGPIPE, libc::SIGXFSZ], || rustix::io::write(stderr, message.as_bytes()));
+        let _ = shielded(&[libc::SIGPIPE, libc::SIGXFSZ], || {
+            rustix::io::write(stderr, message.as_bytes())
+        });
     }
 }
 
@@ -91,10 +101,23 @@ pub fn duplicate(number: RawFd) -> Option<OwnedFd> {
 
 /// 0 if the peer is outside our pid namespace, which rustix's type for this cannot hold.
 pub fn peer_pid(socket: &OwnedFd) -> Option<u32> {
-    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    let (mut peer, mut size) = (
+        libc::ucred {
+            pid: 0,
+            uid: 0,
+            gid: 0,
+        },
+        size_of::<libc::ucred>() as libc::socklen_t,
+    );
     // SAFETY: the buffer has the size given.
     let status = unsafe {
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
     };
     (status == 0).then_some(peer.pid as u32)
 }
@@ -108,16 +131,27 @@ pub fn process_group() -> libc::pid_t {
 /// A clock that costs no system call, and ticks every few milliseconds.
 pub fn coarse_milliseconds() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
-    (now.tv_sec as u64).wrapping_mul(1000).wrapping_add(now.tv_nsec as u64 / 1_000_000)
+    (now.tv_sec as u64)
+        .wrapping_mul(1000)
+        .wrapping_add(now.tv_nsec as u64 / 1_000_000)
 }
 
 /// What `strerror` says.
 pub fn error_text(errno: i32) -> String {
     let text = std::io::Error::from_raw_os_error(errno).to_string();
-    text.split(" (os error").next().unwrap_or_default().to_owned()
+    text.split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
-fn lock_call(file: &File, command: libc::c_int, kind: libc::c_int, start: usize, length: usize) -> Option<libc::flock> {
+fn lock_call(
+    file: &File,
+    command: libc::c_int,
+    kind: libc::c_int,
+    start: usize,
+    length: usize,
+) -> Option<libc::flock> {
     // SAFETY: all zeroes is a valid flock.
     let mut range: libc::flock = unsafe { std::mem::zeroed() };
     (range.l_type, range.l_start, range.l_len) = (kind as _, start as _, length as _);
@@ -155,7 +189,15 @@ impl Anchor {
         }
         // SAFETY: a new mapping at an address of the kernel's choice, never read or written.
         unsafe {
-            let address = mm::mmap(ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::SHARED, &file, 0).ok()?;
+            let address = mm::mmap(
+                ptr::null_mut(),
+                1,
+                ProtFlags::empty(),
+                MapFlags::SHARED,
+                &file,
+                0,
+            )
+            .ok()?;
             let _ = mm::madvise(address, 1, Advice::LinuxDontFork);
             Some(Self::Mapping(address as usize))
         }
@@ -182,12 +224,21 @@ unsafe impl Shared for crate::ledger::Book {}
 /// Reserves room for a `T` in `file`, so that a full disk cannot raise SIGBUS, and maps it for good.
 pub fn map_shared<T: Shared>(file: &File) -> Option<&'static T> {
     let size = size_of::<T>();
-    shielded(&[libc::SIGXFSZ], || rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size as u64))
-        .ok()?;
+    shielded(&[libc::SIGXFSZ], || {
+        rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size as u64)
+    })
+    .ok()?;
     // SAFETY: the mapping is page-aligned, as long as a T and never unmapped; any bytes are a valid T.
     unsafe {
-        let address =
-            mm::mmap(ptr::null_mut(), size, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, file, 0).ok()?;
+        let address = mm::mmap(
+            ptr::null_mut(),
+            size,
+            ProtFlags::READ | ProtFlags::WRITE,
+            MapFlags::SHARED,
+            file,
+            0,
+        )
+        .ok()?;
         address.cast::<T>().as_ref()
     }
 }

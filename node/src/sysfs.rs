@@ -34,16 +34,26 @@ impl Sysfs {
     pub fn adapters(&self) -> Option<Vec<Adapter>> {
         let class = self.path("class/infiniband");
         match names_in(&class) {
-            Ok(names) => Some(names.iter().map(|name| Adapter::read(&class, name)).collect()),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.0.is_dir() => Some(Vec::new()),
+            Ok(names) => Some(
+                names
+                    .iter()
+                    .map(|name| Adapter::read(&class, name))
+                    .collect(),
+            ),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.0.is_dir() => {
+                Some(Vec::new())
+            }
             Err(_) => None,
         }
     }
 }
 
 fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
-    let mut names: Vec<_> =
-        folder.read_dir()?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let mut names: Vec<_> = folder
+        .read_dir()?
+        .flatten()
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect();
     // By length first, so that mlx5_2 comes before mlx5_10.
     names.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
     Ok(names)
@@ -54,7 +64,8 @@ impl Adapter {
         let folder = class.join(name);
         let port = |number: &String| {
             let says = |file, word| {
-                text::read(folder.join("ports").join(number).join(file)).is_some_and(|text| text.contains(word))
+                text::read(folder.join("ports").join(number).join(file))
+                    .is_some_and(|text| text.contains(word))
             };
             Some(Port {
                 number: number.parse().ok()?,
@@ -62,8 +73,16 @@ impl Adapter {
                 ethernet: says("link_layer", "Ethernet"),
             })
         };
-        let ports = names_in(&folder.join("ports")).unwrap_or_default().iter().filter_map(port).collect();
-        Self { name: text::printable(name), folder, ports }
+        let ports = names_in(&folder.join("ports"))
+            .unwrap_or_default()
+            .iter()
+            .filter_map(port)
+            .collect();
+        Self {
+            name: text::printable(name),
+            folder,
+            ports,
+        }
     }
 
     pub fn active_ports(&self) -> impl Iterator<Item = &Port> {

@@ -84,7 +84,11 @@ impl AsyncEvent {
         const QP_FATAL: u32 = 1;
         const PATH_MIG_ERR: u32 = 7;
         const QP_LAST_WQE_REACHED: u32 = 16;
-        matches!(self.event_type, QP_FATAL..=PATH_MIG_ERR | QP_LAST_WQE_REACHED).then_some(self.element)
+        matches!(
+            self.event_type,
+            QP_FATAL..=PATH_MIG_ERR | QP_LAST_WQE_REACHED
+        )
+        .then_some(self.element)
     }
 }
 
@@ -175,7 +179,11 @@ pub struct DeviceAttr {
 
 impl Device {
     pub fn name(&self) -> String {
-        let name = self.name.split(|byte| *byte == 0).next().unwrap_or_default();
+        let name = self
+            .name
+            .split(|byte| *byte == 0)
+            .next()
+            .unwrap_or_default();
         crate::text::printable(&String::from_utf8_lossy(name))
     }
 }
@@ -212,14 +220,28 @@ pub fn query_named(names: &[String]) -> Vec<(String, DeviceAttr)> {
     let mut count: c_int = 0;
     // SAFETY: these are the functions' signatures; the list has `count` valid entries and is never freed.
     unsafe {
-        let list =
-            call!(c"ibv_get_device_list" as unsafe extern "C" fn(*mut c_int) -> *const *const Device, &mut count);
-        let Some(list) = list.filter(|list| !list.is_null()) else { return Vec::new() };
+        let list = call!(
+            c"ibv_get_device_list" as unsafe extern "C" fn(*mut c_int) -> *const *const Device,
+            &mut count
+        );
+        let Some(list) = list.filter(|list| !list.is_null()) else {
+            return Vec::new();
+        };
         let query = |device: &*const Device| {
-            let context = call!(c"ibv_open_device" as unsafe extern "C" fn(*const Device) -> *mut Context, *device)?;
-            Some(((**device).name(), query_device(std::ptr::NonNull::new(context)?.as_ptr())?))
+            let context = call!(
+                c"ibv_open_device" as unsafe extern "C" fn(*const Device) -> *mut Context,
+                *device
+            )?;
+            Some((
+                (**device).name(),
+                query_device(std::ptr::NonNull::new(context)?.as_ptr())?,
+            ))
         };
         let devices = std::slice::from_raw_parts(list, count.max(0) as usize);
-        devices.iter().filter(|device| names.contains(&(***device).name())).filter_map(query).collect()
+        devices
+            .iter()
+            .filter(|device| names.contains(&(***device).name()))
+            .filter_map(query)
+            .collect()
     }
 }

@@ -22,16 +22,26 @@ struct Reserve {
 unsafe impl Sync for Reserve {}
 
 #[global_allocator]
-static ALLOCATOR: Reserve = Reserve { bytes: UnsafeCell::new([0; SIZE]), state: AtomicU64::new(0) };
+static ALLOCATOR: Reserve = Reserve {
+    bytes: UnsafeCell::new([0; SIZE]),
+    state: AtomicU64::new(0),
+};
 
 impl Reserve {
     fn take(&self, layout: Layout) -> Option<*mut u8> {
         // A large request is a ledger's copy, whose reader copes with a refusal.
-        let size =
-            Some(layout.size().next_multiple_of(16)).filter(|size| *size <= SIZE / 4 && layout.align() <= 16)? as u64;
-        let grow = |state: u64| (state % ONE_BLOCK + size <= SIZE as u64).then_some(state + ONE_BLOCK + size);
+        let size = Some(layout.size().next_multiple_of(16))
+            .filter(|size| *size <= SIZE / 4 && layout.align() <= 16)? as u64;
+        let grow = |state: u64| {
+            (state % ONE_BLOCK + size <= SIZE as u64).then_some(state + ONE_BLOCK + size)
+        };
         let before = self.state.fetch_update(AcqRel, Acquire, grow).ok()?;
-        Some(self.bytes.get().cast::<u8>().wrapping_add((before % ONE_BLOCK) as usize))
+        Some(
+            self.bytes
+                .get()
+                .cast::<u8>()
+                .wrapping_add((before % ONE_BLOCK) as usize),
+        )
     }
 }
 
@@ -40,14 +50,22 @@ unsafe impl GlobalAlloc for Reserve {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's layout is passed on.
         let block = unsafe { System.alloc(layout) };
-        if block.is_null() { self.take(layout).unwrap_or(block) } else { block }
+        if block.is_null() {
+            self.take(layout).unwrap_or(block)
+        } else {
+            block
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if (block as usize).wrapping_sub(self.bytes.get() as usize) < SIZE {
-            let _ = self
-                .state
-                .fetch_update(AcqRel, Acquire, |state| Some(if state < 2 * ONE_BLOCK { 0 } else { state - ONE_BLOCK }));
+            let _ = self.state.fetch_update(AcqRel, Acquire, |state| {
+                Some(if state < 2 * ONE_BLOCK {
+                    0
+                } else {
+                    state - ONE_BLOCK
+                })
+            });
         } else {
             // SAFETY: a block outside the reserve came from `System`, with this layout.
             unsafe { System.dealloc(block, layout) }

@@ -56,9 +56,15 @@ impl OpenDevice {
 
     /// Returns how many of them there were to take.
     pub fn take_qps(&self, kind: Kind, most: u32) -> u32 {
-        let take =
-            |count: &AtomicU32| count.fetch_update(Relaxed, Relaxed, |held| Some(held.saturating_sub(most))).ok();
-        self.qps.get(kind as usize).and_then(take).map_or(0, |held| held.min(most))
+        let take = |count: &AtomicU32| {
+            count
+                .fetch_update(Relaxed, Relaxed, |held| Some(held.saturating_sub(most)))
+                .ok()
+        };
+        self.qps
+            .get(kind as usize)
+            .and_then(take)
+            .map_or(0, |held| held.min(most))
     }
 
     pub fn release(&self) {
@@ -70,19 +76,36 @@ pub struct Contexts(Vec<OpenDevice>);
 
 impl Contexts {
     pub fn new() -> Self {
-        Self(std::iter::repeat_with(OpenDevice::default).take(MOST_OPEN).collect())
+        Self(
+            std::iter::repeat_with(OpenDevice::default)
+                .take(MOST_OPEN)
+                .collect(),
+        )
     }
 
     /// Two threads that meet a context at once may each add an entry for it.
     pub fn entries(&self, context: usize) -> impl Iterator<Item = &OpenDevice> {
-        self.0.iter().filter(move |entry| entry.context.load(Acquire) == context && context > BEING_FILLED)
+        self.0
+            .iter()
+            .filter(move |entry| entry.context.load(Acquire) == context && context > BEING_FILLED)
     }
 
-    pub fn add(&self, context: usize, adapter: usize, attributes: DeviceAttr) -> Option<&OpenDevice> {
-        let entry =
-            self.0.iter().find(|entry| entry.context.compare_exchange(FREE, BEING_FILLED, AcqRel, Acquire).is_ok())?;
+    pub fn add(
+        &self,
+        context: usize,
+        adapter: usize,
+        attributes: DeviceAttr,
+    ) -> Option<&OpenDevice> {
+        let entry = self.0.iter().find(|entry| {
+            entry
+                .context
+                .compare_exchange(FREE, BEING_FILLED, AcqRel, Acquire)
+                .is_ok()
+        })?;
         entry.adapter.store(adapter, Relaxed);
-        entry.max_qp.store(attributes.max_qp.try_into().unwrap_or(0), Relaxed);
+        entry
+            .max_qp
+            .store(attributes.max_qp.try_into().unwrap_or(0), Relaxed);
         entry.vendor.store(attributes.vendor_id, Relaxed);
         entry.headroom.forget();
         entry.context.store(context, Release);

@@ -39,7 +39,10 @@ impl Reporter {
 }
 
 fn message(rank: &Rank, failure: &Failure, finding: &causes::Finding) -> String {
-    finding.message(&identity::host_name(), &failure.circumstance(rank.identity.rank))
+    finding.message(
+        &identity::host_name(),
+        &failure.circumstance(rank.identity.rank),
+    )
 }
 
 pub fn failed(rank: &Rank, failure: &Failure) {
@@ -49,12 +52,17 @@ pub fn failed(rank: &Rank, failure: &Failure) {
         // A search for the inline limit starts with a size that works, and may end with one that does not.
         if bad_attribute::excess(failure).is_some() || !reporter.has_made_a_qp.load(Relaxed) {
             let mut text = message(rank, failure, &finding);
-            let _ = reporter.held_back.try_lock().map(|mut held| std::mem::swap(&mut *held, &mut text));
+            let _ = reporter
+                .held_back
+                .try_lock()
+                .map(|mut held| std::mem::swap(&mut *held, &mut text));
             reporter.is_holding.store(true, Relaxed);
         }
     } else if failure.is_exhaustion() && reporter.is_worth_a_look() {
         let evidence = Evidence::gather(&rank.env, || rank.account().map(Account::report));
-        let is_news = |finding: &&causes::Finding| finding.cause != Cause::Unknown || failure.errno != libc::EPERM;
+        let is_news = |finding: &&causes::Finding| {
+            finding.cause != Cause::Unknown || failure.errno != libc::EPERM
+        };
         if let Some(finding) = causes::causes(failure, &evidence).first().filter(is_news) {
             say_once(rank, finding.cause, &message(rank, failure, finding));
         }
@@ -65,13 +73,24 @@ pub fn over_quota(rank: &Rank, failure: &Failure) {
     say_once(
         rank,
         Cause::Quota,
-        &message(rank, failure, &causes::qp_limit::over_quota(rank.options.quota.unwrap_or(0))),
+        &message(
+            rank,
+            failure,
+            &causes::qp_limit::over_quota(rank.options.quota.unwrap_or(0)),
+        ),
     );
 }
 
 pub fn at_exit(rank: &Rank) {
-    let held_back = rank.reporter.held_back.try_lock().map(|mut held| std::mem::take(&mut *held));
-    if let Some(message) = held_back.ok().filter(|_| rank.reporter.is_holding.load(Relaxed)) {
+    let held_back = rank
+        .reporter
+        .held_back
+        .try_lock()
+        .map(|mut held| std::mem::take(&mut *held));
+    if let Some(message) = held_back
+        .ok()
+        .filter(|_| rank.reporter.is_holding.load(Relaxed))
+    {
         say_once(rank, Cause::BadAttribute, &message);
     }
 }
@@ -87,7 +106,9 @@ pub fn say_once(rank: &Rank, cause: Cause, message: &str) {
     let bit = 1 << cause as u32;
     let said = rank.reporter.said.fetch_or(bit, Relaxed);
     let folder = rank.folder.as_ref();
-    let was_said = |cause: &Cause| folder.is_some_and(|folder| folder.note(&rank.identity.job, cause.id()).is_some());
+    let was_said = |cause: &Cause| {
+        folder.is_some_and(|folder| folder.note(&rank.identity.job, cause.id()).is_some())
+    };
     // A job that is dying of a known cause frees what it held, so its later failures look unexplained.
     let is_aftermath = cause == Cause::Unknown && (said != 0 || Cause::ALL.iter().any(was_said));
     if said & bit == 0 && !is_aftermath && is_first(rank, cause.id()) {
@@ -107,13 +128,20 @@ pub fn at_new_peak(rank: &Rank, peak: u32, max_qp: u32, adapter: impl FnOnce() -
     }
     let adapter = adapter();
     let kernel = netlink::qps_on(&adapter).unwrap_or(0);
-    let job = rank.account().map_or(0, |account| account.job_qps_on(&adapter));
+    let job = rank
+        .account()
+        .map_or(0, |account| account.job_qps_on(&adapter));
     let all = kernel.max(job);
     if all * 10 >= u64::from(max_qp) * 9
         && !rank.reporter.has_warned.swap(true, Relaxed)
         && is_first(rank, "nearly-full")
     {
-        let (host, all, most, job) = (identity::host_name(), count(all), count(max_qp.into()), count(job));
+        let (host, all, most, job) = (
+            identity::host_name(),
+            count(all),
+            count(max_qp.into()),
+            count(job),
+        );
         sys::say(&format!(
             "qpguard: node {host} is nearly out of queue pairs on {adapter}: {all} of {most} are in use, {job} by this job\n"
         ));

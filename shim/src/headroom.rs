@@ -24,7 +24,9 @@ impl Headroom {
     /// How many QPs the whole job may have parked on this node: the 5% that the planner leaves free, and none
     /// once three quarters of a limit are in use.
     pub fn parking_places(&self, rank: &Rank, device: Device, max_qp: u32) -> u64 {
-        let Some(account) = rank.account() else { return 0 };
+        let Some(account) = rank.account() else {
+            return 0;
+        };
         let (held, now) = (account.job_qps(), sys::coarse_milliseconds());
         if now.wrapping_sub(self.looked_at_ms.load(Relaxed)) >= LOOK_EVERY_MS {
             self.looked_at_ms.store(now, Relaxed);
@@ -32,7 +34,9 @@ impl Headroom {
             let on_adapter = netlink::qps_on(&name).unwrap_or(held);
             let cgroups = cgroup::limits(&Sysfs::of(&rank.env))
                 .into_iter()
-                .filter(|limit| limit.adapter == name && limit.resource == cgroup::Resource::Objects);
+                .filter(|limit| {
+                    limit.adapter == name && limit.resource == cgroup::Resource::Objects
+                });
             let limits = cgroups
                 .map(|limit| (limit.current.unwrap_or(limit.max), limit.max))
                 .chain(rank.options.quota.map(|quota| (held, quota.into())));
@@ -40,10 +44,15 @@ impl Headroom {
                 .chain([(on_adapter, max_qp.into())])
                 .min_by_key(|(used, limit)| limit.saturating_sub(*used))
                 .unwrap_or_default();
-            self.used_by_others.store(used.saturating_sub(held), Relaxed);
+            self.used_by_others
+                .store(used.saturating_sub(held), Relaxed);
             self.limit.store(limit, Relaxed);
         }
         let limit = self.limit.load(Relaxed);
-        if held.saturating_add(self.used_by_others.load(Relaxed)) > limit - limit / 4 { 0 } else { limit / 20 }
+        if held.saturating_add(self.used_by_others.load(Relaxed)) > limit - limit / 4 {
+            0
+        } else {
+            limit / 20
+        }
     }
 }

@@ -5,7 +5,8 @@ use qpguard_node::pmi;
 use std::ffi::{c_int, c_void};
 
 pub fn take_leave() {
-    let asked_by_us = std::env::var(pmi::ASKED_BY).is_ok_and(|pid| pid.parse() == Ok(std::process::id()));
+    let asked_by_us =
+        std::env::var(pmi::ASKED_BY).is_ok_and(|pid| pid.parse() == Ok(std::process::id()));
     if asked_by_us
         && !mpi_started()
         && let Some(mut proxy) = pmi::Proxy::of(&qpguard_node::env::Env::current())
@@ -21,7 +22,9 @@ fn mpi_started() -> bool {
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Initialized".as_ptr());
         if !address.is_null() {
-            std::mem::transmute::<*mut c_void, unsafe extern "C" fn(*mut c_int) -> c_int>(address)(&mut started);
+            std::mem::transmute::<*mut c_void, unsafe extern "C" fn(*mut c_int) -> c_int>(address)(
+                &mut started,
+            );
         }
     }
     started != 0

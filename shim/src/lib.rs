@@ -3,7 +3,13 @@
 //! Nothing here may panic, change errno, or hold a lock across a real verb. Hooks work before the
 //! constructor has run and after the exit handler has.
 #![deny(unsafe_code)]
-#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::string_slice
+)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 #[allow(unsafe_code)]

@@ -26,12 +26,18 @@ pub fn with_rank<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
 /// Like `with_rank`, if there is a pool. Otherwise it costs one load.
 pub fn with_pool<T>(work: impl FnOnce(&'static Rank, &'static Pool) -> T) -> Option<T> {
     let rank = existing()?;
-    rank.pool.as_ref().and_then(|pool| quietly(|| work(rank, pool)))
+    rank.pool
+        .as_ref()
+        .and_then(|pool| quietly(|| work(rank, pool)))
 }
 
 /// Likewise if there is a quota. A forked child that makes no other verb first has no state yet, so it asks.
 pub fn with_quota<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
-    if existing().is_some_and(|rank| rank.options.quota.is_none()) { None } else { with_rank(work) }
+    if existing().is_some_and(|rank| rank.options.quota.is_none()) {
+        None
+    } else {
+        with_rank(work)
+    }
 }
 
 #[cold]
@@ -39,7 +45,10 @@ fn start() -> Option<&'static Rank> {
     // Other libraries' constructors run before ours, and may call verbs.
     register_handlers();
     let ours = Box::leak(Box::new(Rank::new()));
-    if RANK.compare_exchange(ptr::null_mut(), ours, AcqRel, Acquire).is_err() {
+    if RANK
+        .compare_exchange(ptr::null_mut(), ours, AcqRel, Acquire)
+        .is_err()
+    {
         ours.leave_ledger();
     }
     existing()
@@ -50,7 +59,13 @@ fn on_load() {
     quietly(|| {
         register_handlers();
         if let Some(notice) = take_notice() {
-            sys::say(&notice.split('\t').map(text::printable).collect::<Vec<_>>().join("\n"));
+            sys::say(
+                &notice
+                    .split('\t')
+                    .map(text::printable)
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            );
         }
     });
 }
@@ -60,12 +75,15 @@ fn on_load() {
 fn take_notice() -> Option<String> {
     // On the stack, so that loading the shim does not set up a heap.
     let mut name = [0; NOTICE.len() + 1];
-    name.get_mut(..NOTICE.len())?.copy_from_slice(NOTICE.as_bytes());
+    name.get_mut(..NOTICE.len())?
+        .copy_from_slice(NOTICE.as_bytes());
     // SAFETY: getenv returns null or a string that ends in NUL. A variable that came with exec lies in writable
     // memory, and a thread that reads it meanwhile finds a whole string, with or without the one byte's change.
     unsafe {
         let value = NonNull::new(libc::getenv(name.as_ptr().cast()))?;
-        let notice = CStr::from_ptr(value.as_ptr()).to_string_lossy().into_owned();
+        let notice = CStr::from_ptr(value.as_ptr())
+            .to_string_lossy()
+            .into_owned();
         AtomicU8::from_ptr(value.as_ptr().cast()).store(0, Relaxed);
         Some(notice)
     }

@@ -25,11 +25,15 @@ impl Options {
             quota: number("QPGUARD_QUOTA"),
             pool: number("QPGUARD_POOL").map_or(0, |depth| depth.min(DEEPEST_POOL) as usize),
             wait: number("QPGUARD_WAIT").map(|seconds| Duration::from_secs(seconds.into())),
-            summary: env.get("QPGUARD_SUMMARY").is_some_and(|value| !means_off(value)),
+            summary: env
+                .get("QPGUARD_SUMMARY")
+                .is_some_and(|value| !means_off(value)),
         }
     }
 }
 
 fn means_off(value: &str) -> bool {
-    ["0", "false", "no", "off"].iter().any(|word| value.trim().eq_ignore_ascii_case(word))
+    ["0", "false", "no", "off"]
+        .iter()
+        .any(|word| value.trim().eq_ignore_ascii_case(word))
 }

@@ -78,27 +78,38 @@ impl Pool {
 
     /// Returns whether there was room.
     pub fn park(&self, qp: usize, lent: Lent) -> bool {
-        let unswept = (lent.quarantine.is_some() && !lent.purges).then(|| self.tick.fetch_add(1, SeqCst) + 1);
+        let unswept =
+            (lent.quarantine.is_some() && !lent.purges).then(|| self.tick.fetch_add(1, SeqCst) + 1);
         let entry = Parked {
             qp,
             lent,
-            ripe_at: lent.quarantine.and_then(|wait| Instant::now().checked_add(wait)),
+            ripe_at: lent
+                .quarantine
+                .and_then(|wait| Instant::now().checked_add(wait)),
             unswept: [unswept; 2],
         };
         let mut parked = self.parked();
-        (parked.len() < self.depth).then(|| parked.push_back(entry)).is_some()
+        (parked.len() < self.depth)
+            .then(|| parked.push_back(entry))
+            .is_some()
     }
 
     pub fn take(&self, key: Key) -> Option<Parked> {
         let (now, mut parked) = (Instant::now(), self.parked());
-        let index = parked.iter().position(|entry| entry.is_ripe(now) && entry.lent.key == key)?;
+        let index = parked
+            .iter()
+            .position(|entry| entry.is_ripe(now) && entry.lent.key == key)?;
         parked.remove(index)
     }
 
     /// Destroys the first parked QP that `is_chosen`. Returns whether there was one.
     pub fn evict(&self, is_chosen: impl Fn(&Parked) -> bool, destroy: impl FnOnce(usize)) -> bool {
         let mut parked = self.parked();
-        let Some(entry) = parked.iter().position(is_chosen).and_then(|index| parked.remove(index)) else {
+        let Some(entry) = parked
+            .iter()
+            .position(is_chosen)
+            .and_then(|index| parked.remove(index))
+        else {
             return false;
         };
         self.leaving.fetch_add(1, SeqCst);
@@ -141,7 +152,9 @@ impl Pool {
 /// A peer with the same settings retransmits for this long. None if it never gives up.
 pub fn quarantine(timeout: u8, retries: u8) -> Option<Duration> {
     const PACKET_LIFE: Duration = Duration::from_millis(10);
-    (1..32).contains(&timeout).then(|| Duration::from_nanos(4096 << timeout) * (u32::from(retries) + 1) + PACKET_LIFE)
+    (1..32)
+        .contains(&timeout)
+        .then(|| Duration::from_nanos(4096 << timeout) * (u32::from(retries) + 1) + PACKET_LIFE)
 }
 
 #[cfg(test)]
@@ -151,24 +164,65 @@ mod tests {
     const KEY: Key = Key {
         uses: [1, 2, 3, 4, 0],
         signals_all: false,
-        asked: QpCap { max_send_wr: 1, max_recv_wr: 1, max_send_sge: 1, max_recv_sge: 1, max_inline_data: 0 },
+        asked: QpCap {
+            max_send_wr: 1,
+            max_recv_wr: 1,
+            max_send_sge: 1,
+            max_recv_sge: 1,
+            max_inline_data: 0,
+        },
     };
 
     #[test]
     fn a_connected_qp_waits_out_its_packets() {
         let pool = Pool::new(2);
-        assert!(pool.park(7, Lent { key: KEY, purges: true, quarantine: quarantine(20, 7), ..Lent::default() }));
-        assert!(pool.park(8, Lent { key: KEY, ..Lent::default() }) && !pool.park(9, Lent::default()));
-        assert!(pool.take(Key { signals_all: true, ..KEY }).is_none());
-        assert_eq!([pool.take(KEY), pool.take(KEY)].map(|taken| taken.map(|entry| entry.qp)), [Some(8), None]);
-        assert_eq!((quarantine(14, 7).unwrap().as_millis(), quarantine(0, 7)), (546, None));
+        assert!(pool.park(
+            7,
+            Lent {
+                key: KEY,
+                purges: true,
+                quarantine: quarantine(20, 7),
+                ..Lent::default()
+            }
+        ));
+        assert!(
+            pool.park(
+                8,
+                Lent {
+                    key: KEY,
+                    ..Lent::default()
+                }
+            ) && !pool.park(9, Lent::default())
+        );
+        assert!(
+            pool.take(Key {
+                signals_all: true,
+                ..KEY
+            })
+            .is_none()
+        );
+        assert_eq!(
+            [pool.take(KEY), pool.take(KEY)].map(|taken| taken.map(|entry| entry.qp)),
+            [Some(8), None]
+        );
+        assert_eq!(
+            (quarantine(14, 7).unwrap().as_millis(), quarantine(0, 7)),
+            (546, None)
+        );
     }
 
     #[test]
     fn without_a_purge_both_cqs_must_be_seen_empty_after_the_park() {
         let pool = Pool::new(1);
         let before = pool.tick();
-        pool.park(7, Lent { key: KEY, quarantine: Some(Duration::ZERO), ..Lent::default() });
+        pool.park(
+            7,
+            Lent {
+                key: KEY,
+                quarantine: Some(Duration::ZERO),
+                ..Lent::default()
+            },
+        );
         pool.swept(3, before);
         pool.swept(4, pool.tick());
         assert!(pool.take(KEY).is_none());

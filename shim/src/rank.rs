@@ -46,8 +46,18 @@ impl Rank {
         crate::logger::start(&env);
         let identity = Identity::of(&env);
         let folder = Folder::open();
-        let account = folder.as_ref().and_then(|folder| Account::open(folder, &identity));
-        log::debug!("job {}, {} ledger", identity.job, if account.is_some() { "with a" } else { "with no" });
+        let account = folder
+            .as_ref()
+            .and_then(|folder| Account::open(folder, &identity));
+        log::debug!(
+            "job {}, {} ledger",
+            identity.job,
+            if account.is_some() {
+                "with a"
+            } else {
+                "with no"
+            }
+        );
         let options = Options::read(&env);
         // In this mode mlx5 takes no locks, and aborts if another thread touches a CQ, as giving a QP back may.
         let may_pool = options.pool > 0 && env.get("MLX5_SINGLE_THREADED") != Some("1");
@@ -86,7 +96,9 @@ impl Rank {
     }
 
     pub fn parking_places(&self, device: Device) -> u64 {
-        self.open_device(device).map_or(0, |open| open.headroom.parking_places(self, device, open.max_qp()))
+        self.open_device(device).map_or(0, |open| {
+            open.headroom.parking_places(self, device, open.max_qp())
+        })
     }
 
     /// Whether the quota has room. None if there is no quota, or no ledger in which to keep it.
@@ -97,7 +109,11 @@ impl Rank {
     /// QPGUARD_ROUTE names the adapter that the wrapper chose, or is `spread` for us to choose.
     pub fn routed_adapter(&self) -> Option<&str> {
         let choose = || {
-            let chosen = route::choose(&Sysfs::of(&self.env).adapters()?, &self.env, self.folder.as_ref());
+            let chosen = route::choose(
+                &Sysfs::of(&self.env).adapters()?,
+                &self.env,
+                self.folder.as_ref(),
+            );
             let is_news = |_: &&String| diagnose::is_first(self, "route");
             if let Some(why) = chosen.as_ref().err().filter(is_news) {
                 qpguard_node::sys::say(&format!(
@@ -109,7 +125,10 @@ impl Rank {
         };
         let route = self.env.get("QPGUARD_ROUTE")?.trim();
         if route.eq_ignore_ascii_case("spread") {
-            return self.routed_adapter.get_or_init(|| Box::new(choose())).as_deref();
+            return self
+                .routed_adapter
+                .get_or_init(|| Box::new(choose()))
+                .as_deref();
         }
         Some(route)
     }
@@ -118,7 +137,9 @@ impl Rank {
     pub fn qp_created(&self, device: Device, kind: Kind) -> bool {
         self.reporter.created(true);
         self.has_waited_in_vain.store(false, Relaxed);
-        let (Some(account), Some(open)) = (self.account(), self.open_device(device)) else { return false };
+        let (Some(account), Some(open)) = (self.account(), self.open_device(device)) else {
+            return false;
+        };
         open.add_qp(kind);
         if let Some(peak) = account.add_qp(open.adapter(), kind) {
             diagnose::at_new_peak(self, peak, open.max_qp(), || device.name());
@@ -129,7 +150,13 @@ impl Rank {
     pub fn memory_registered(&self, device: Device, region: usize, bytes: u64) {
         if bytes > 0
             && let (Some(account), Some(open)) = (self.account(), self.open_device(device))
-            && self.handles.insert(region, Held::Memory { context: device.id(), bytes })
+            && self.handles.insert(
+                region,
+                Held::Memory {
+                    context: device.id(),
+                    bytes,
+                },
+            )
         {
             open.add_registered(bytes);
             account.add_registered(bytes);
@@ -137,14 +164,18 @@ impl Rank {
     }
 
     pub fn memory_released(&self, context: usize, bytes: u64) {
-        if let (Some(account), Some(open)) = (self.account(), self.contexts.entries(context).next()) {
+        if let (Some(account), Some(open)) = (self.account(), self.contexts.entries(context).next())
+        {
             account.remove_registered(open.take_registered(bytes));
         }
     }
 
     /// Takes the context's id, since the context may be gone by now.
     pub fn qp_destroyed(&self, context: usize, kind: Kind) {
-        let holder = self.contexts.entries(context).find(|open| open.take_qps(kind, 1) == 1);
+        let holder = self
+            .contexts
+            .entries(context)
+            .find(|open| open.take_qps(kind, 1) == 1);
         if let (Some(account), Some(open)) = (self.account(), holder) {
             account.remove_qps(open.adapter(), kind, 1);
         }

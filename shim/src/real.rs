@@ -13,7 +13,10 @@ pub struct Real {
 
 impl Real {
     pub const fn new(symbol: Symbol) -> Self {
-        Self { symbol, address: AtomicPtr::new(std::ptr::null_mut()) }
+        Self {
+            symbol,
+            address: AtomicPtr::new(std::ptr::null_mut()),
+        }
     }
 
     /// A failed look-up is not remembered: the library may be loaded later.

@@ -37,7 +37,11 @@ fn send_ring(attributes: &QpInitAttr) -> u64 {
     };
     let by_pointer = SEGMENT * u64::from(cap.max_send_sge);
     // Inline data follows its length, which takes 4 bytes.
-    let inline = if cap.max_inline_data == 0 { 0 } else { 4 + u64::from(cap.max_inline_data) };
+    let inline = if cap.max_inline_data == 0 {
+        0
+    } else {
+        4 + u64::from(cap.max_inline_data)
+    };
     let request = (headers + by_pointer.max(inline)).next_multiple_of(SEND_BLOCK);
     power_of_two(request.saturating_mul(cap.max_send_wr.into()))
 }
@@ -80,7 +84,18 @@ mod tests {
             max_inline_data: most,
         };
         let (qp_context, send_cq, recv_cq, srq) = (null_mut(), null_mut(), null_mut(), null_mut());
-        assert_eq!(of_qp(&QpInitAttr { qp_context, send_cq, recv_cq, srq, cap, qp_type: QPT_RC, sq_sig_all: 0 }), 0);
+        assert_eq!(
+            of_qp(&QpInitAttr {
+                qp_context,
+                send_cq,
+                recv_cq,
+                srq,
+                cap,
+                qp_type: QPT_RC,
+                sq_sig_all: 0
+            }),
+            0
+        );
         assert_eq!((of_cq(most, false), of_srq(most, most)), (1 << 38, 0));
     }
 }

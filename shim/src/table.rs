@@ -14,11 +14,20 @@ pub struct Table<T>(Vec<Mutex<Shard<T>>>);
 
 impl<T: Copy> Table<T> {
     pub fn new() -> Self {
-        Self(std::iter::repeat_with(Mutex::default).take(SHARDS).collect())
+        Self(
+            std::iter::repeat_with(Mutex::default)
+                .take(SHARDS)
+                .collect(),
+        )
     }
 
     fn shard(&self, key: usize) -> Option<MutexGuard<'_, Shard<T>>> {
-        Some(self.0.get(key % SHARDS)?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(
+            self.0
+                .get(key % SHARDS)?
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
     }
 
     /// Returns whether there was memory for it.
@@ -26,7 +35,9 @@ impl<T: Copy> Table<T> {
         // Declared before the lock, so that it is freed after the lock is released.
         let mut spare = Shard::default();
         loop {
-            let Some(mut shard) = self.shard(key) else { return false };
+            let Some(mut shard) = self.shard(key) else {
+                return false;
+            };
             if shard.len() == shard.capacity() && shard.len() < spare.capacity() {
                 for (key, value) in shard.drain() {
                     spare.insert(key, value);
@@ -46,7 +57,8 @@ impl<T: Copy> Table<T> {
     }
 
     pub fn contains(&self, key: usize) -> bool {
-        self.shard(key).is_some_and(|shard| shard.contains_key(&key))
+        self.shard(key)
+            .is_some_and(|shard| shard.contains_key(&key))
     }
 
     pub fn remove(&self, key: usize) -> Option<T> {
@@ -65,11 +77,16 @@ mod tests {
         std::thread::scope(|scope| {
             for thread in 0..4 {
                 let table = &table;
-                scope.spawn(move || keys_of(thread).for_each(|key| assert!(table.insert(key, key + 1))));
+                scope.spawn(move || {
+                    keys_of(thread).for_each(|key| assert!(table.insert(key, key + 1)))
+                });
             }
         });
         for key in (0..4).flat_map(keys_of) {
-            assert_eq!((table.remove(key), table.contains(key)), (Some(key + 1), false));
+            assert_eq!(
+                (table.remove(key), table.contains(key)),
+                (Some(key + 1), false)
+            );
         }
     }
 }

@@ -16,10 +16,20 @@ pub fn root() -> &'static Path {
 
 /// The target folder, once the product and the lab in it are up to date.
 pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let build = |command: &mut Command| assert!(command.current_dir(root()).status().unwrap().success());
-    let test_crates = ["--package", "qpguard-psm-driver", "--package", "qpguard-verbs-client"];
+    let build =
+        |command: &mut Command| assert!(command.current_dir(root()).status().unwrap().success());
+    let test_crates = [
+        "--package",
+        "qpguard-psm-driver",
+        "--package",
+        "qpguard-verbs-client",
+    ];
     build(Command::new(env!("CARGO")).args(["build", "--locked", "--quiet", "--release"]));
-    build(Command::new(env!("CARGO")).args(["build", "--locked", "--quiet"]).args(test_crates));
+    build(
+        Command::new(env!("CARGO"))
+            .args(["build", "--locked", "--quiet"])
+            .args(test_crates),
+    );
     build(Command::new(root().join("tests/lab/build")).arg("all"));
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from)
 });
@@ -31,7 +41,15 @@ fn outcome(status: Option<i32>, stdout: &Path, stderr: &Path) -> Outcome {
     let read = |file: &Path| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
     match status {
         Some(0) => Ok(read(stdout)),
-        Some(status) => Err(format!("{}{}--- the scenario exited with {status}", read(stdout), read(stderr))),
-        None => Err(format!("{}{}--- the scenario ran out of time", read(stdout), read(stderr))),
+        Some(status) => Err(format!(
+            "{}{}--- the scenario exited with {status}",
+            read(stdout),
+            read(stderr)
+        )),
+        None => Err(format!(
+            "{}{}--- the scenario ran out of time",
+            read(stdout),
+            read(stderr)
+        )),
     }
 }

@@ -4,14 +4,26 @@ use crate::root;
 use std::process::{Command, Stdio};
 
 /// The tools that `scripts/fetch-tool` takes from conda-forge.
-const FROM_CONDA_FORGE: [&str; 6] = ["glibc-2.17", "glibc-2.28", "rdma-core", "openmpi", "mpich", "mvapich"];
+const FROM_CONDA_FORGE: [&str; 6] = [
+    "glibc-2.17",
+    "glibc-2.28",
+    "rdma-core",
+    "openmpi",
+    "mpich",
+    "mvapich",
+];
 
 /// None if this machine can meet the need.
 pub fn obstacle(need: &str) -> Option<&'static str> {
     if need == "root" && !rustix::process::geteuid().is_root() {
         return Some("they need root");
     }
-    if FROM_CONDA_FORGE.contains(&need) && Command::new("micromamba").arg("--version").output().is_err() {
+    if FROM_CONDA_FORGE.contains(&need)
+        && Command::new("micromamba")
+            .arg("--version")
+            .output()
+            .is_err()
+    {
         return Some("micromamba is not on the PATH");
     }
     None
@@ -33,6 +45,10 @@ pub fn prepare(need: &str) {
 
 /// Runs one of the project's scripts, which must succeed.
 fn run(script: &str, arguments: &[&str]) {
-    let status = Command::new(root().join(script)).args(arguments).stdout(Stdio::null()).status().unwrap();
+    let status = Command::new(root().join(script))
+        .args(arguments)
+        .stdout(Stdio::null())
+        .status()
+        .unwrap();
     assert!(status.success(), "{script} failed");
 }

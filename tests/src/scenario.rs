@@ -22,10 +22,16 @@ pub fn all() -> Vec<Scenario> {
 
 fn in_folder(subfolder: &str, is_in_guest: bool) -> Vec<Scenario> {
     let folder = root().join("tests/scenarios").join(subfolder);
-    let mut files: Vec<PathBuf> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<PathBuf> = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "sh"));
     files.sort();
-    files.iter().flat_map(|file| in_file(file, subfolder, is_in_guest)).collect()
+    files
+        .iter()
+        .flat_map(|file| in_file(file, subfolder, is_in_guest))
+        .collect()
 }
 
 fn in_file(file: &Path, subfolder: &str, is_in_guest: bool) -> Vec<Scenario> {
@@ -36,9 +42,14 @@ fn in_file(file: &Path, subfolder: &str, is_in_guest: bool) -> Vec<Scenario> {
         if let Some(words) = line.strip_prefix("# needs:") {
             needs.extend(words.split_whitespace().map(str::to_owned));
         } else if let Some(rest) = line.strip_prefix("test_") {
-            let title = rest.strip_suffix("() {").unwrap_or_else(|| panic!("{}: cannot read `{line}`", file.display()));
+            let title = rest
+                .strip_suffix("() {")
+                .unwrap_or_else(|| panic!("{}: cannot read `{line}`", file.display()));
             let function = format!("test_{title}");
-            assert!(scenarios.iter().all(|other| other.function != function), "{function} is defined twice");
+            assert!(
+                scenarios.iter().all(|other| other.function != function),
+                "{function} is defined twice"
+            );
             scenarios.push(Scenario {
                 name: format!("{subfolder}{topic}::{title}"),
                 file: file.to_owned(),
@@ -47,7 +58,11 @@ fn in_file(file: &Path, subfolder: &str, is_in_guest: bool) -> Vec<Scenario> {
                 needs: std::mem::take(&mut needs),
             });
         } else if !line.starts_with('#') {
-            assert!(needs.is_empty(), "{}: `# needs:` stands above no scenario", file.display());
+            assert!(
+                needs.is_empty(),
+                "{}: `# needs:` stands above no scenario",
+                file.display()
+            );
         }
     }
     scenarios

@@ -29,9 +29,15 @@ fn garbage() -> impl Strategy<Value = Vec<u8>> {
     ]
 }
 
-fn assignments(names: &'static str, most: usize) -> impl Strategy<Value = Vec<(&'static str, Vec<u8>)>> {
+fn assignments(
+    names: &'static str,
+    most: usize,
+) -> impl Strategy<Value = Vec<(&'static str, Vec<u8>)>> {
     proptest::collection::vec(
-        (proptest::sample::select(names.split_whitespace().collect::<Vec<_>>()), garbage()),
+        (
+            proptest::sample::select(names.split_whitespace().collect::<Vec<_>>()),
+            garbage(),
+        ),
         0..most,
     )
 }

@@ -22,12 +22,17 @@ fn main() -> ExitCode {
         let needs = scenario.needs.clone();
         let is_slow = needs.iter().any(|need| need == "slow");
         let shows_output = arguments.show_output;
-        let trial = Trial::test(scenario.name.clone(), move || run(&scenario, shows_output)).with_ignored_flag(is_slow);
+        let trial = Trial::test(scenario.name.clone(), move || run(&scenario, shows_output))
+            .with_ignored_flag(is_slow);
         if arguments.list || arguments.is_filtered_out(&trial) || arguments.is_ignored(&trial) {
             trials.push(trial);
         } else if let Some(obstacle) = needs.iter().find_map(|need| needs::obstacle(need)) {
             let (group, _) = trial.name().split_once("::").unwrap();
-            *left_out.entry(obstacle).or_default().entry(group.to_owned()).or_default() += 1;
+            *left_out
+                .entry(obstacle)
+                .or_default()
+                .entry(group.to_owned())
+                .or_default() += 1;
         } else {
             to_prepare.extend(needs);
             trials.push(trial);
@@ -43,8 +48,14 @@ fn main() -> ExitCode {
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
     for (obstacle, groups) in left_out {
-        let groups: Vec<String> = groups.iter().map(|(group, count)| format!("{group} ({count})")).collect();
-        println!("Scenarios left out because {obstacle}: {}", groups.join(", "));
+        let groups: Vec<String> = groups
+            .iter()
+            .map(|(group, count)| format!("{group} ({count})"))
+            .collect();
+        println!(
+            "Scenarios left out because {obstacle}: {}",
+            groups.join(", ")
+        );
     }
     conclusion.exit_code()
 }

@@ -36,9 +36,19 @@ pub struct Source(PathBuf, u64);
 impl Source {
     /// Call this before reading the file, so that a change in between is noticed.
     pub fn watch(path: &Path) -> Self {
-        let stamp = |found: fs::Metadata| [found.ino(), found.size(), found.ctime() as u64, found.ctime_nsec() as u64];
+        let stamp = |found: fs::Metadata| {
+            [
+                found.ino(),
+                found.size(),
+                found.ctime() as u64,
+                found.ctime_nsec() as u64,
+            ]
+        };
         let stamp = fs::metadata(path).map(stamp).unwrap_or_default();
-        Self(path.to_owned(), text::fingerprint(stamp.map(u64::to_ne_bytes).as_flattened()))
+        Self(
+            path.to_owned(),
+            text::fingerprint(stamp.map(u64::to_ne_bytes).as_flattened()),
+        )
     }
 }
 
@@ -67,7 +77,10 @@ pub fn wait_for_turn(work: &str) -> Option<File> {
 }
 
 fn name(topic: &str, key: &str) -> String {
-    format!("{topic}-{:016x}{SUFFIX}", text::fingerprint(format!("{BUILD} {key}").as_bytes()))
+    format!(
+        "{topic}-{:016x}{SUFFIX}",
+        text::fingerprint(format!("{BUILD} {key}").as_bytes())
+    )
 }
 
 /// An entry that root has published for all users.
@@ -79,7 +92,9 @@ pub fn published<T: DeserializeOwned>(topic: &str, key: &str) -> Option<T> {
 pub fn publish(topic: &str, key: &str) -> Option<()> {
     let (folder, name) = (Path::new(PUBLISHED), name(topic, key));
     let draft = folder.join(format!("draft-{}", std::process::id()));
-    fs::create_dir_all(folder).and_then(|()| fs::set_permissions(folder, fs::Permissions::from_mode(0o755))).ok()?;
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::set_permissions(folder, fs::Permissions::from_mode(0o755)))
+        .ok()?;
     fs::write(&draft, text::read(FOLDER.as_ref()?.path(&name))?).ok()?;
     fs::set_permissions(&draft, fs::Permissions::from_mode(0o644))
         .and_then(|()| fs::rename(&draft, folder.join(name)))
@@ -107,7 +122,13 @@ fn get_in<T: Serialize + DeserializeOwned, Failure>(
 /// Returns the lock if it was free. Otherwise waits for its holder and returns none: should the holder have
 /// failed, the others then try side by side and not in a queue.
 fn lock_or_wait(path: &Path) -> Option<File> {
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(path).ok()?;
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
+        .ok()?;
     if sys::try_lock(&file, 0, 0) {
         return Some(file);
     }
@@ -122,8 +143,13 @@ fn lock_or_wait(path: &Path) -> Option<File> {
 }
 
 fn store<T: Serialize>(folder: &Folder, name: &str, answer: &Answer<T>) {
-    let Ok(json) = serde_json::to_string(answer) else { return };
-    let _ = fs::write(folder.path(name), format!("{:x} {json}", text::fingerprint(json.as_bytes())));
+    let Ok(json) = serde_json::to_string(answer) else {
+        return;
+    };
+    let _ = fs::write(
+        folder.path(name),
+        format!("{:x} {json}", text::fingerprint(json.as_bytes())),
+    );
     folder.keep_newest(SUFFIX, MOST_ENTRIES);
 }
 
@@ -132,7 +158,10 @@ fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let (checksum, json) = content.split_once(' ')?;
     let answer: Answer<T> = serde_json::from_str(json).ok()?;
     let is_whole = u64::from_str_radix(checksum, 16) == Ok(text::fingerprint(json.as_bytes()));
-    let is_fresh = answer.sources.iter().all(|source| Source::watch(&source.0).1 == source.1);
+    let is_fresh = answer
+        .sources
+        .iter()
+        .all(|source| Source::watch(&source.0).1 == source.1);
     (is_whole && is_fresh).then_some(answer.value)
 }
 
@@ -143,15 +172,30 @@ mod tests {
     #[test]
     fn an_entry_serves_until_its_source_appears_or_it_is_damaged() {
         let parent = tempfile::tempdir().unwrap();
-        let (folder, source) = (Folder::open_in(parent.path()).unwrap(), parent.path().join("ucx.conf"));
+        let (folder, source) = (
+            Folder::open_in(parent.path()).unwrap(),
+            parent.path().join("ucx.conf"),
+        );
         let get = |value: u32| {
-            get_in(&folder, "test", || Ok::<_, ()>(Answer { value, sources: vec![Source::watch(&source)] })).unwrap()
+            get_in(&folder, "test", || {
+                Ok::<_, ()>(Answer {
+                    value,
+                    sources: vec![Source::watch(&source)],
+                })
+            })
+            .unwrap()
         };
         assert_eq!((get(1), get(2)), (1, 1));
         fs::write(&source, "").unwrap();
         assert_eq!((get(3), get(4)), (3, 3));
         let entry = folder.path("test");
-        fs::write(&entry, fs::read_to_string(&entry).unwrap().replace("\"value\":3", "\"value\":9")).unwrap();
+        fs::write(
+            &entry,
+            fs::read_to_string(&entry)
+                .unwrap()
+                .replace("\"value\":3", "\"value\":9"),
+        )
+        .unwrap();
         assert_eq!(get(5), 5);
     }
 
@@ -159,7 +203,16 @@ mod tests {
     fn a_failure_is_not_remembered() {
         let parent = tempfile::tempdir().unwrap();
         let folder = Folder::open_in(parent.path()).unwrap();
-        assert_eq!(get_in::<u32, _>(&folder, "test", || Err("too many open files")), Err("too many open files"));
-        assert_eq!(get_in::<_, ()>(&folder, "test", || Ok(Answer { value: 7, sources: Vec::new() })), Ok(7));
+        assert_eq!(
+            get_in::<u32, _>(&folder, "test", || Err("too many open files")),
+            Err("too many open files")
+        );
+        assert_eq!(
+            get_in::<_, ()>(&folder, "test", || Ok(Answer {
+                value: 7,
+                sources: Vec::new()
+            })),
+            Ok(7)
+        );
     }
 }

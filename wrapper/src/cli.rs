@@ -12,8 +12,15 @@ pub const USAGE: u8 = 2;
 
 /// Keeps MPI jobs within an adapter's queue pairs and hardware contexts.
 #[derive(Parser)]
-#[command(name = "qpguard", version, args_override_self = true, disable_help_subcommand = true)]
-#[command(override_usage = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...\n       qpguard COMMAND [OPTIONS]")]
+#[command(
+    name = "qpguard",
+    version,
+    args_override_self = true,
+    disable_help_subcommand = true
+)]
+#[command(
+    override_usage = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...\n       qpguard COMMAND [OPTIONS]"
+)]
 #[command(after_help = "`qpguard run --help` lists the wrapper's options.")]
 pub struct Cli {
     #[command(subcommand)]
@@ -50,7 +57,11 @@ pub struct Run {
     #[arg(long)]
     pub dry_run: bool,
     /// The program and its arguments
-    #[arg(required_unless_present = "dry_run", trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(
+        required_unless_present = "dry_run",
+        trailing_var_arg = true,
+        value_name = "PROGRAM"
+    )]
     pub command: Vec<OsString>,
     /// The options as they were typed.
     #[arg(skip)]
@@ -153,29 +164,45 @@ pub enum Hook {
 
 /// On a usage error, or after printing help, returns the exit status.
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Command, u8> {
-    let first = arguments.get(1).map_or("run".into(), |first| first.to_string_lossy().into_owned());
-    if !Command::has_subcommand(&first) && !["-h", "--help", "-V", "--version"].contains(&first.as_str()) {
+    let first = arguments
+        .get(1)
+        .map_or("run".into(), |first| first.to_string_lossy().into_owned());
+    if !Command::has_subcommand(&first)
+        && !["-h", "--help", "-V", "--version"].contains(&first.as_str())
+    {
         if !first.starts_with('-') {
             // The usual launch has no options, and need not pay for a parser.
-            return Ok(Command::Run(Run { command: arguments.split_off(1), ..Run::default() }));
+            return Ok(Command::Run(Run {
+                command: arguments.split_off(1),
+                ..Run::default()
+            }));
         }
         arguments.insert(1, "run".into());
     }
     match Cli::try_parse_from(&arguments).map(|cli| cli.command) {
         Ok(Command::Run(run)) => {
-            let typed = arguments[2..arguments.len() - run.command.len()].iter().filter(|word| *word != "--");
-            Ok(Command::Run(Run { typed: typed.map(|word| word.to_string_lossy().into_owned()).collect(), ..run }))
+            let typed = arguments[2..arguments.len() - run.command.len()]
+                .iter()
+                .filter(|word| *word != "--");
+            Ok(Command::Run(Run {
+                typed: typed
+                    .map(|word| word.to_string_lossy().into_owned())
+                    .collect(),
+                ..run
+            }))
         }
         Ok(command) => Ok(command),
         Err(error) if !error.use_stderr() => Err(error.print().map_or(USAGE, |()| 0)),
         Err(error) => {
             let text = error.to_string();
             qpguard_node::sys::say(&format!("qpguard: {}", text.trim_start_matches("error: ")));
-            Err(match arguments.get(1).and_then(|command| command.to_str()) {
-                None | Some("run") => WRAPPER_FAILED,
-                Some("doctor") => crate::commands::doctor::USAGE,
-                _ => USAGE,
-            })
+            Err(
+                match arguments.get(1).and_then(|command| command.to_str()) {
+                    None | Some("run") => WRAPPER_FAILED,
+                    Some("doctor") => crate::commands::doctor::USAGE,
+                    _ => USAGE,
+                },
+            )
         }
     }
 }

@@ -16,11 +16,19 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(ranks: u64, local: u64, nodes: u64) -> Self {
-        Self { ranks, local, nodes, on_adapter: local }
+        Self {
+            ranks,
+            local,
+            nodes,
+            on_adapter: local,
+        }
     }
 
     pub fn spread_over(self, adapters: u64) -> Self {
-        Self { on_adapter: self.local.div_ceil(adapters), ..self }
+        Self {
+            on_adapter: self.local.div_ceil(adapters),
+            ..self
+        }
     }
 }
 
@@ -70,7 +78,12 @@ impl Formula {
     }
 
     pub fn times(self, factor: u64) -> Self {
-        Self(self.0.into_iter().map(|(each, per)| (each.saturating_mul(factor), per)).collect())
+        Self(
+            self.0
+                .into_iter()
+                .map(|(each, per)| (each.saturating_mul(factor), per))
+                .collect(),
+        )
     }
 
     /// Such as `28 ranks x (4 x 3,556 remote peers + 5) = 398,412`.
@@ -83,10 +96,18 @@ impl Formula {
                 Per::LocalPeer => "local peer",
                 Per::Node => "node",
             };
-            format!("{} x {}", text::count(*each), text::plural(per.count(shape), noun))
+            format!(
+                "{} x {}",
+                text::count(*each),
+                text::plural(per.count(shape), noun)
+            )
         };
-        let mut terms: Vec<_> =
-            self.0.iter().copied().filter(|term| term.1 != Per::LoneRank || shape.local == 1).collect();
+        let mut terms: Vec<_> = self
+            .0
+            .iter()
+            .copied()
+            .filter(|term| term.1 != Per::LoneRank || shape.local == 1)
+            .collect();
         terms.sort_by_key(|term| term.1 == Per::Rank);
         let sum = terms.iter().map(term).collect::<Vec<_>>().join(" + ");
         format!(
@@ -97,7 +118,10 @@ impl Formula {
     }
 
     fn times_ranks(&self, shape: Shape, ranks: u64) -> u64 {
-        let terms = self.0.iter().map(|(each, per)| each.saturating_mul(per.count(shape)));
+        let terms = self
+            .0
+            .iter()
+            .map(|(each, per)| each.saturating_mul(per.count(shape)));
         terms.fold(0, u64::saturating_add).saturating_mul(ranks)
     }
 }
@@ -133,10 +157,12 @@ impl Model {
             let qps = self.qps.times_ranks(*shape, shape.on_adapter);
             Amounts {
                 qps: worst.qps.max(qps),
-                objects: worst
-                    .objects
-                    .max(qps.saturating_add(self.other_objects.times_ranks(*shape, shape.on_adapter))),
-                memory: worst.memory.max(self.memory.times_ranks(*shape, shape.local)),
+                objects: worst.objects.max(
+                    qps.saturating_add(self.other_objects.times_ranks(*shape, shape.on_adapter)),
+                ),
+                memory: worst
+                    .memory
+                    .max(self.memory.times_ranks(*shape, shape.local)),
             }
         })
     }
@@ -161,7 +187,11 @@ impl Resource {
     }
 
     pub fn show(self, amounts: Amounts) -> String {
-        if self == Self::Memory { text::bytes(amounts.memory) } else { text::count(self.of(amounts)) }
+        if self == Self::Memory {
+            text::bytes(amounts.memory)
+        } else {
+            text::count(self.of(amounts))
+        }
     }
 
     pub fn noun(self) -> &'static str {
@@ -180,13 +210,19 @@ impl Resource {
 impl Amounts {
     /// Whether this demand stays 5% under every limit.
     pub fn fits(self, limits: Self) -> bool {
-        Resource::ALL.iter().all(|resource| u128::from(resource.of(self)) * 100 <= u128::from(resource.of(limits)) * 95)
+        Resource::ALL.iter().all(|resource| {
+            u128::from(resource.of(self)) * 100 <= u128::from(resource.of(limits)) * 95
+        })
     }
 
     /// The resource of which this demand takes the largest share.
     pub fn tightest(self, limits: Self) -> Resource {
-        let by_load = |a: &Resource, b: &Resource| b.load(self, limits).total_cmp(&a.load(self, limits));
-        Resource::ALL.into_iter().min_by(by_load).unwrap_or(Resource::Qps)
+        let by_load =
+            |a: &Resource, b: &Resource| b.load(self, limits).total_cmp(&a.load(self, limits));
+        Resource::ALL
+            .into_iter()
+            .min_by(by_load)
+            .unwrap_or(Resource::Qps)
     }
 
     pub fn load(self, limits: Self) -> f64 {

@@ -35,7 +35,10 @@ pub struct Stop {
 
 impl From<String> for Stop {
     fn from(reason: String) -> Self {
-        Self { message: crate::spoken(&reason), is_strict: false }
+        Self {
+            message: crate::spoken(&reason),
+            is_strict: false,
+        }
     }
 }
 
@@ -45,7 +48,11 @@ impl Stop {
         let identity = Identity::of(env);
         let is_alone = Job::of(env).is_none_or(|job| job.local_ranks == Some(1));
         let topic = format!("stop-{:x}", text::fingerprint(self.message.as_bytes()));
-        if is_alone || FOLDER.as_ref().is_none_or(|folder| folder.is_first(&identity.job, &topic)) {
+        if is_alone
+            || FOLDER
+                .as_ref()
+                .is_none_or(|folder| folder.is_first(&identity.job, &topic))
+        {
             sys::say(&self.message);
         }
     }
@@ -53,7 +60,13 @@ impl Stop {
 
 impl Decision {
     /// `may_ask_hydra` if someone will finalize should the program not.
-    pub fn make(job: &Job, program: &Program, env: &Env, setup: &Setup, may_ask_hydra: bool) -> Result<Self, Stop> {
+    pub fn make(
+        job: &Job,
+        program: &Program,
+        env: &Env,
+        setup: &Setup,
+        may_ask_hydra: bool,
+    ) -> Result<Self, Stop> {
         let (options, sysfs) = (&setup.options, Sysfs::of(env));
         let listed = sysfs.adapters();
         if listed.as_ref().is_some_and(Vec::is_empty)
@@ -66,8 +79,8 @@ impl Decision {
         let listed = listed.unwrap_or_default();
         let adapters = node::describe(&listed, &sysfs);
         let fabric = Fabric::of(options, setup.stated.as_deref(), &adapters);
-        let may_pin =
-            !matches!(program.mpi, Mpi::OpenMpi | Mpi::Mpich | Mpi::Intel) && job.launcher != Launcher::OpenMpi;
+        let may_pin = !matches!(program.mpi, Mpi::OpenMpi | Mpi::Mpich | Mpi::Intel)
+            && job.launcher != Launcher::OpenMpi;
         let cpus = (may_pin || options.stack.is_some())
             .then(|| Cores::read(&sysfs, options.cores))
             .flatten()
@@ -88,13 +101,19 @@ impl Decision {
 
         // Hydra kills a job whose rank has spoken to it and never finalizes, so we ask only if the answer can
         // matter, and never for a script.
-        let asks =
-            may_ask_hydra && !plan.fits_as_it_is() && options.ranks_per_node.is_none() && program.mpi == Mpi::Mpich;
+        let asks = may_ask_hydra
+            && !plan.fits_as_it_is()
+            && options.ranks_per_node.is_none()
+            && program.mpi == Mpi::Mpich;
         let mut hydra = asks.then(|| pmi::Proxy::of(env)).flatten();
-        if let Some(layout) =
-            hydra.as_mut().and_then(|proxy| hydra::parse_process_map(&proxy.process_map()?, job.ranks))
+        if let Some(layout) = hydra
+            .as_mut()
+            .and_then(|proxy| hydra::parse_process_map(&proxy.process_map()?, job.ranks))
         {
-            plan = plan::plan(Request { layout: &layout, ..request });
+            plan = plan::plan(Request {
+                layout: &layout,
+                ..request
+            });
         }
 
         let local = fabric::local_limits(&adapters);
@@ -104,30 +123,71 @@ impl Decision {
         if let Some(lacking) = plan.lacking.clone().filter(|_| options.explicit.transport) {
             return Err(lacking.into());
         } else if is_strict && plan.is_unfit(is_guess) {
-            return Err(Stop { is_strict, ..format!("--strict stops this job: {}", notices().join("; ")).into() });
+            return Err(Stop {
+                is_strict,
+                ..format!("--strict stops this job: {}", notices().join("; ")).into()
+            });
         }
 
-        let mut decision = Self { settings: plan.env(), hydra, ..Self::default() };
+        let mut decision = Self {
+            settings: plan.env(),
+            hydra,
+            ..Self::default()
+        };
         if job.is_first_rank() {
             decision.notices = notices();
         }
         if let (Some(0), Some(local_ranks)) = (job.local_rank, job.local_ranks) {
             let shape = Shape::new(job.ranks, local_ranks, job.ranks.div_ceil(local_ranks))
-                .spread_over(request.spread().min(fabric::in_use(&adapters).len().max(1) as u64));
-            let ports = fabric::in_use(&adapters).iter().map(|adapter| adapter.active_ports).max().unwrap_or(1);
-            let more_rails =
-                if options.rails.is_some() || options.spreads() { 1 } else { ports.div_ceil(fabric.rails).max(1) };
-            decision.notices.extend(notice::for_node(&plan, &identity::host_name(), shape, more_rails, local));
+                .spread_over(
+                    request
+                        .spread()
+                        .min(fabric::in_use(&adapters).len().max(1) as u64),
+                );
+            let ports = fabric::in_use(&adapters)
+                .iter()
+                .map(|adapter| adapter.active_ports)
+                .max()
+                .unwrap_or(1);
+            let more_rails = if options.rails.is_some() || options.spreads() {
+                1
+            } else {
+                ports.div_ceil(fabric.rails).max(1)
+            };
+            decision.notices.extend(notice::for_node(
+                &plan,
+                &identity::host_name(),
+                shape,
+                more_rails,
+                local,
+            ));
         }
         // libfabric's own choice is one file in /tmp for everyone, which only its first user can open.
-        if decision.settings.iter().any(|(name, _)| name == libfabric::PREFER_XRC)
-            && request.context().settings.get(libfabric::XRC_DOMAIN_FILE).is_none()
+        if decision
+            .settings
+            .iter()
+            .any(|(name, _)| name == libfabric::PREFER_XRC)
+            && request
+                .context()
+                .settings
+                .get(libfabric::XRC_DOMAIN_FILE)
+                .is_none()
         {
-            let file = FOLDER.as_ref().map(|folder| folder.job_file(&Identity::of(env).job, "xrc-domain"));
-            decision.settings.extend(file.map(|file| set(libfabric::XRC_DOMAIN_FILE, file.display())));
+            let file = FOLDER
+                .as_ref()
+                .map(|folder| folder.job_file(&Identity::of(env).job, "xrc-domain"));
+            decision
+                .settings
+                .extend(file.map(|file| set(libfabric::XRC_DOMAIN_FILE, file.display())));
         }
         if options.spreads() {
-            spread::spread(job, &request.stacks(), request.context().settings, &listed, &mut decision);
+            spread::spread(
+                job,
+                &request.stacks(),
+                request.context().settings,
+                &listed,
+                &mut decision,
+            );
         }
         contexts::share(job, &request.context(), options, &listed, &mut decision);
         match decision.failure.take_if(|_| is_strict) {

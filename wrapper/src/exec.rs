@@ -14,7 +14,9 @@ pub type Changes = Vec<(String, Option<OsString>)>;
 pub fn exec(file: &OsStr, command: &[OsString], changes: &Changes) -> u8 {
     let text = |bytes: &[u8]| CString::new(bytes).ok();
     for (name, value) in changes {
-        let Some(name) = text(name.as_bytes()) else { continue };
+        let Some(name) = text(name.as_bytes()) else {
+            continue;
+        };
         // SAFETY: the strings end in NUL, and this process has one thread.
         unsafe {
             match value.as_ref().and_then(|value| text(value.as_bytes())) {
@@ -23,12 +25,29 @@ pub fn exec(file: &OsStr, command: &[OsString], changes: &Changes) -> u8 {
             };
         }
     }
-    let words: Vec<_> = command.iter().filter_map(|word| text(word.as_bytes())).collect();
-    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    let words: Vec<_> = command
+        .iter()
+        .filter_map(|word| text(word.as_bytes()))
+        .collect();
+    let pointers: Vec<_> = words
+        .iter()
+        .map(|word| word.as_ptr())
+        .chain([std::ptr::null()])
+        .collect();
     let file = text(file.as_bytes()).unwrap_or_default();
     // SAFETY: `pointers` ends in null, and the strings outlive the call.
     unsafe { libc::execvp(file.as_ptr(), pointers.as_ptr()) };
-    let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or_default();
-    crate::tell(&format!("{}: {}", command[0].to_string_lossy(), sys::error_text(errno)));
-    if errno == libc::ENOENT { NOT_FOUND } else { CANNOT_RUN }
+    let errno = std::io::Error::last_os_error()
+        .raw_os_error()
+        .unwrap_or_default();
+    crate::tell(&format!(
+        "{}: {}",
+        command[0].to_string_lossy(),
+        sys::error_text(errno)
+    ));
+    if errno == libc::ENOENT {
+        NOT_FOUND
+    } else {
+        CANNOT_RUN
+    }
 }

@@ -62,15 +62,28 @@ pub struct Fabric {
 pub fn in_use(adapters: &[Adapter]) -> Vec<&Adapter> {
     let merit = |adapter: &Adapter| (adapter.active_ports > 0, !adapter.ethernet);
     let best = adapters.iter().map(merit).max();
-    adapters.iter().filter(|adapter| Some(merit(adapter)) == best).collect()
+    adapters
+        .iter()
+        .filter(|adapter| Some(merit(adapter)) == best)
+        .collect()
 }
 
 /// What this node's adapters and cgroups really allow. u64::MAX where nothing is known.
 pub fn local_limits(adapters: &[Adapter]) -> Amounts {
-    let lowest =
-        |limit: fn(&Adapter) -> Option<u64>| in_use(adapters).into_iter().filter_map(limit).min().unwrap_or(u64::MAX);
+    let lowest = |limit: fn(&Adapter) -> Option<u64>| {
+        in_use(adapters)
+            .into_iter()
+            .filter_map(limit)
+            .min()
+            .unwrap_or(u64::MAX)
+    };
     Amounts {
-        qps: lowest(|adapter| adapter.capabilities.map(|found| found.max_qp).filter(|max_qp| *max_qp > 0)),
+        qps: lowest(|adapter| {
+            adapter
+                .capabilities
+                .map(|found| found.max_qp)
+                .filter(|max_qp| *max_qp > 0)
+        }),
         objects: lowest(|adapter| adapter.cgroup_objects),
         memory: u64::MAX,
     }
@@ -88,35 +101,57 @@ impl Fabric {
         let smallest = in_use(adapters)
             .into_iter()
             .min_by_key(|adapter| adapter.capabilities.map_or(u64::MAX, |found| found.max_qp));
-        let name = smallest.map(|adapter| adapter.name.as_str()).unwrap_or_default();
+        let name = smallest
+            .map(|adapter| adapter.name.as_str())
+            .unwrap_or_default();
         let (source, qps, objects) = match options.max_qps {
             Some(qps) => (Source::Stated, qps, u64::MAX),
             None if stated.is_some() => (Source::Devinfo(name.into()), found.qps, u64::MAX),
             None if found.qps < AGREED_QPS => (Source::Read, found.qps, found.objects),
             None => (Source::Agreed, AGREED_QPS, found.objects),
         };
-        let (source, qps) =
-            options.quota.filter(|quota| *quota < qps).map_or((source, qps), |quota| (Source::Quota, quota));
+        let (source, qps) = options
+            .quota
+            .filter(|quota| *quota < qps)
+            .map_or((source, qps), |quota| (Source::Quota, quota));
         // A quota counts all of a node's adapters together.
         let adapter_count = options
             .adapters
             .or(stated.map(|stated| in_use(stated).len() as u64))
             .filter(|_| options.spreads() && options.quota.is_none());
-        let stated_ports = stated.and_then(|stated| in_use(stated).iter().map(|adapter| adapter.active_ports).max());
-        let capabilities = smallest.and_then(|adapter| adapter.capabilities).unwrap_or_default();
+        let stated_ports = stated.and_then(|stated| {
+            in_use(stated)
+                .iter()
+                .map(|adapter| adapter.active_ports)
+                .max()
+        });
+        let capabilities = smallest
+            .and_then(|adapter| adapter.capabilities)
+            .unwrap_or_default();
         Self {
-            limits: Amounts { qps, objects, memory: options.max_memory.unwrap_or(DEFAULT_MEMORY) },
+            limits: Amounts {
+                qps,
+                objects,
+                memory: options.max_memory.unwrap_or(DEFAULT_MEMORY),
+            },
             source,
             has_memory_budget: options.max_memory.is_some(),
             is_described: stated.is_some(),
-            rails: options.rails.or(stated_ports).filter(|_| !options.spreads()).unwrap_or(1).clamp(1, 64),
+            rails: options
+                .rails
+                .or(stated_ports)
+                .filter(|_| !options.spreads())
+                .unwrap_or(1)
+                .clamp(1, 64),
             spread: adapter_count.unwrap_or(1),
             ethernet: smallest.is_some_and(|adapter| adapter.ethernet),
             vendor: capabilities.vendor,
             xrc: capabilities.xrc,
-            dc: capabilities
-                .vendor
-                .map(|vendor| MELLANOX.contains(&vendor) && !name.starts_with("mlx4") && !name.starts_with("mthca")),
+            dc: capabilities.vendor.map(|vendor| {
+                MELLANOX.contains(&vendor)
+                    && !name.starts_with("mlx4")
+                    && !name.starts_with("mthca")
+            }),
         }
     }
 }
@@ -127,7 +162,10 @@ mod tests {
 
     fn adapter(max_qp: u64) -> Adapter {
         Adapter {
-            capabilities: Some(Capabilities { max_qp, ..Capabilities::default() }),
+            capabilities: Some(Capabilities {
+                max_qp,
+                ..Capabilities::default()
+            }),
             active_ports: 1,
             ..Adapter::default()
         }
@@ -139,7 +177,12 @@ mod tests {
 
     #[test]
     fn large_adapters_and_failed_queries_agree() {
-        for adapters in [&[adapter(262_144)][..], &[adapter(131_072)], &[Adapter::default()], &[]] {
+        for adapters in [
+            &[adapter(262_144)][..],
+            &[adapter(131_072)],
+            &[Adapter::default()],
+            &[],
+        ] {
             assert_eq!(qps(adapters), AGREED_QPS);
         }
     }
@@ -147,14 +190,43 @@ mod tests {
     #[test]
     fn a_small_adapter_counts_unless_it_is_down_or_a_side_network() {
         assert_eq!(qps(&[adapter(262_144), adapter(40)]), 40);
-        assert_eq!(qps(&[adapter(262_144), Adapter { active_ports: 0, ..adapter(40) }]), AGREED_QPS);
-        assert_eq!(qps(&[adapter(262_144), Adapter { ethernet: true, ..adapter(40) }]), AGREED_QPS);
+        assert_eq!(
+            qps(&[
+                adapter(262_144),
+                Adapter {
+                    active_ports: 0,
+                    ..adapter(40)
+                }
+            ]),
+            AGREED_QPS
+        );
+        assert_eq!(
+            qps(&[
+                adapter(262_144),
+                Adapter {
+                    ethernet: true,
+                    ..adapter(40)
+                }
+            ]),
+            AGREED_QPS
+        );
     }
 
     #[test]
     fn a_stated_limit_silences_every_local_one() {
-        let options = Options { max_qps: Some(262_144), ..Options::default() };
-        let limits = Fabric::of(&options, None, &[Adapter { cgroup_objects: Some(9), ..adapter(40) }]).limits;
+        let options = Options {
+            max_qps: Some(262_144),
+            ..Options::default()
+        };
+        let limits = Fabric::of(
+            &options,
+            None,
+            &[Adapter {
+                cgroup_objects: Some(9),
+                ..adapter(40)
+            }],
+        )
+        .limits;
         assert_eq!((limits.qps, limits.objects), (262_144, u64::MAX));
     }
 }

@@ -11,23 +11,29 @@ const SHELL: &str = "/bin/bash";
 
 /// Names our agent, except where the job has its own.
 pub fn add(env: &Env) -> Changes {
-    let Some(command) = command() else { return Changes::new() };
+    let Some(command) = command() else {
+        return Changes::new();
+    };
     let unset = VARIABLES.into_iter().filter(|name| !env.has(name));
-    unset.map(|name| (name.into(), Some(command.as_str().into()))).collect()
+    unset
+        .map(|name| (name.into(), Some(command.as_str().into())))
+        .collect()
 }
 
 /// Takes back an agent of ours that the job has inherited.
 pub fn remove(env: &Env) -> Changes {
     let is_ours = |command: &str| command.contains("/fork-agent ") && command.ends_with("/qpguard");
-    let ours = VARIABLES.into_iter().filter(|name| env.get(name).is_some_and(is_ours));
+    let ours = VARIABLES
+        .into_iter()
+        .filter(|name| env.get(name).is_some_and(is_ours));
     ours.map(|name| (name.into(), None)).collect()
 }
 
 fn command() -> Option<String> {
     let executable = std::env::current_exe().ok()?;
     let beside = executable.parent()?;
-    let agent =
-        word(&beside.join("../share/qpguard/fork-agent")).or_else(|| word(&beside.join("../../scripts/fork-agent")))?;
+    let agent = word(&beside.join("../share/qpguard/fork-agent"))
+        .or_else(|| word(&beside.join("../../scripts/fork-agent")))?;
     if !Path::new(SHELL).exists() {
         return None;
     }
@@ -36,6 +42,10 @@ fn command() -> Option<String> {
 
 /// None unless the path is safe on every node, and survives Open MPI's splitting and a remote shell.
 fn word(path: &Path) -> Option<String> {
-    let path = trust::check(path).ok()?.into_os_string().into_string().ok()?;
+    let path = trust::check(path)
+        .ok()?
+        .into_os_string()
+        .into_string()
+        .ok()?;
     (quote::sh(&path) == path).then_some(path)
 }

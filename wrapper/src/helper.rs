@@ -12,11 +12,18 @@ const LONGEST_OUTPUT: usize = 4 << 20;
 /// None if the child cannot start, does not finish or is killed. Its exit code is not used: with SIGCHLD ignored,
 /// as we may have inherited it, there is none.
 pub fn output(command: &mut Command) -> Option<String> {
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()?;
     let (mut pipe, deadline) = (child.stdout.take()?, Instant::now() + PATIENCE);
     let (mut output, mut block) = (Vec::new(), [0; 4096]);
     loop {
-        let left = deadline.checked_duration_since(Instant::now()).and_then(|left| Timespec::try_from(left).ok());
+        let left = deadline
+            .checked_duration_since(Instant::now())
+            .and_then(|left| Timespec::try_from(left).ok());
         if left.is_none()
             || output.len() > LONGEST_OUTPUT
             || poll(&mut [PollFd::new(&pipe, PollFlags::IN)], left.as_ref()) == Ok(0)

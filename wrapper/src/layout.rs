@@ -36,7 +36,10 @@ impl Layout {
             Self::Exact(ref runs) => {
                 let nodes = runs.iter().map(|run| run.1).sum();
                 let counts: std::collections::BTreeSet<_> = runs.iter().map(|run| run.0).collect();
-                counts.into_iter().map(|local| Shape::new(ranks, local, nodes)).collect()
+                counts
+                    .into_iter()
+                    .map(|local| Shape::new(ranks, local, nodes))
+                    .collect()
             }
             Self::RanksPerNode(local) => {
                 let full = filled_with(local);
@@ -47,13 +50,18 @@ impl Layout {
             }
             Self::Nodes(nodes) => {
                 let fewest = ranks.div_ceil(nodes);
-                let most = (ranks - 1).checked_div(nodes - 1).unwrap_or(ranks).max(fewest);
+                let most = (ranks - 1)
+                    .checked_div(nodes - 1)
+                    .unwrap_or(ranks)
+                    .max(fewest);
                 (fewest..most.min(MOST_RANKS_TRIED))
                     .chain([most])
                     .map(|local| Shape::new(ranks, local, nodes))
                     .collect()
             }
-            Self::Unknown => (1..=ranks.min(MOST_RANKS_ASSUMED)).map(filled_with).collect(),
+            Self::Unknown => (1..=ranks.min(MOST_RANKS_ASSUMED))
+                .map(filled_with)
+                .collect(),
         }
     }
 }
@@ -63,7 +71,11 @@ mod tests {
     use super::*;
 
     fn local_counts(layout: Layout, ranks: u64) -> Vec<u64> {
-        layout.shapes(ranks).iter().map(|shape| shape.local).collect()
+        layout
+            .shapes(ranks)
+            .iter()
+            .map(|shape| shape.local)
+            .collect()
     }
 
     #[test]

@@ -40,7 +40,11 @@ pub mod version;
 /// Returns the exit status, unless the program has replaced us.
 pub fn main() -> u8 {
     // Our own files must not take the number of a closed stdin, stdout or stderr. These close at exec.
-    let null = || std::fs::File::open("/dev/null").ok().filter(|file| std::os::fd::AsRawFd::as_raw_fd(file) <= 2);
+    let null = || {
+        std::fs::File::open("/dev/null")
+            .ok()
+            .filter(|file| std::os::fd::AsRawFd::as_raw_fd(file) <= 2)
+    };
     let _placeholders: Vec<_> = std::iter::from_fn(null).collect();
     if std::env::var_os("QPGUARD_LOG").is_some() {
         env_logger::Builder::from_env("QPGUARD_LOG").init();

@@ -19,8 +19,9 @@ pub fn describe(listed: &[sysfs::Adapter], sysfs: &Sysfs) -> Vec<Adapter> {
     }
     let (answers, limits) = (cached_query(listed), cgroup::limits(sysfs));
     let describe = |adapter: &sysfs::Adapter| {
-        let on_objects =
-            limits.iter().filter(|limit| limit.adapter == adapter.name && limit.resource == cgroup::Resource::Objects);
+        let on_objects = limits.iter().filter(|limit| {
+            limit.adapter == adapter.name && limit.resource == cgroup::Resource::Objects
+        });
         Adapter {
             name: adapter.name.clone(),
             capabilities: answers.get(&adapter.name).copied(),
@@ -43,7 +44,10 @@ pub fn publish(listed: &[sysfs::Adapter]) {
 
 fn cache_key(listed: &[sysfs::Adapter]) -> String {
     let folders: Vec<_> = listed.iter().map(|adapter| &adapter.folder).collect();
-    format!("{:?} {folders:?}", text::read("/proc/sys/kernel/random/boot_id"))
+    format!(
+        "{:?} {folders:?}",
+        text::read("/proc/sys/kernel/random/boot_id")
+    )
 }
 
 /// An adapter's answer holds for the boot. One that gave none is asked again at each launch, since the failure may
@@ -60,7 +64,10 @@ fn cached_query(listed: &[sysfs::Adapter]) -> Answers {
     let mut has_asked = false;
     let Ok(mut answers) = cache::get(TOPIC, &key, || {
         has_asked = true;
-        Ok::<_, Infallible>(Answer { value: query_in_child(&names), sources: Vec::new() })
+        Ok::<_, Infallible>(Answer {
+            value: query_in_child(&names),
+            sources: Vec::new(),
+        })
     });
     let missing = unanswered(&names, &answers);
     if has_asked || missing.is_empty() {
@@ -69,21 +76,38 @@ fn cached_query(listed: &[sysfs::Adapter]) -> Answers {
     let more = query_in_child(&missing);
     if !more.is_empty() {
         answers.extend(more);
-        cache::put(TOPIC, &key, &Answer { value: &answers, sources: Vec::new() });
+        cache::put(
+            TOPIC,
+            &key,
+            &Answer {
+                value: &answers,
+                sources: Vec::new(),
+            },
+        );
     }
     answers
 }
 
 fn unanswered<'a>(names: &[&'a str], answers: &Answers) -> Vec<&'a str> {
-    names.iter().copied().filter(|name| !answers.contains_key(*name)).collect()
+    names
+        .iter()
+        .copied()
+        .filter(|name| !answers.contains_key(*name))
+        .collect()
 }
 
 /// In a child, so that no driver can crash us or leave anything open.
 fn query_in_child(names: &[&str]) -> Answers {
     log::debug!("querying the adapters {names:?}");
-    let output = helper::output(Command::new("/proc/self/exe").args(["query-adapters", "--"]).args(names));
+    let output = helper::output(
+        Command::new("/proc/self/exe")
+            .args(["query-adapters", "--"])
+            .args(names),
+    );
     // Providers may print to stdout first.
-    output.and_then(|output| serde_json::from_str(output.lines().last()?).ok()).unwrap_or_default()
+    output
+        .and_then(|output| serde_json::from_str(output.lines().last()?).ok())
+        .unwrap_or_default()
 }
 
 /// The child's side of the query.
@@ -93,5 +117,8 @@ pub fn query(names: &[String]) -> Answers {
         vendor: Some(found.vendor_id),
         xrc: Some(found.device_cap_flags & verbs::DEVICE_XRC != 0),
     };
-    verbs::query_named(names).into_iter().map(|(name, found)| (name, capabilities(found))).collect()
+    verbs::query_named(names)
+        .into_iter()
+        .map(|(name, found)| (name, capabilities(found)))
+        .collect()
 }

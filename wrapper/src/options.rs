@@ -105,7 +105,10 @@ pub struct Explicit {
 impl Options {
     pub fn command() -> clap::Command {
         Self::augment_args(
-            clap::Command::new("qpguard").no_binary_name(true).args_override_self(true).disable_help_flag(true),
+            clap::Command::new("qpguard")
+                .no_binary_name(true)
+                .args_override_self(true)
+                .disable_help_flag(true),
         )
     }
 
@@ -124,7 +127,9 @@ impl Options {
             mode_at_most: self.mode_at_most,
             transport: self.transport.or(weaker.transport),
             stack: self.stack.or(weaker.stack),
-            max_qps: self.max_qps.or(weaker.max_qps.filter(|_| self.devinfo.is_none())),
+            max_qps: self
+                .max_qps
+                .or(weaker.max_qps.filter(|_| self.devinfo.is_none())),
             devinfo: self.devinfo.or(weaker.devinfo),
             max_memory: self.max_memory.or(weaker.max_memory),
             ranks_per_node: self.ranks_per_node.or(weaker.ranks_per_node),
@@ -152,7 +157,11 @@ impl Options {
             ranks_per_context: self.ranks_per_context.is_some(),
         };
         let merged = self.or(site);
-        Self { explicit, mode: merged.mode.max(merged.mode_at_most), ..merged }
+        Self {
+            explicit,
+            mode: merged.mode.max(merged.mode_at_most),
+            ..merged
+        }
     }
 
     /// The variables through which the shim gets its options.
@@ -166,7 +175,8 @@ impl Options {
             .into_iter()
             .filter(|_| self.mode != Some(Mode::Observe))
             .chain([("QPGUARD_SUMMARY", self.summary.map(u64::from))]);
-        all.filter_map(|(name, value)| Some(crate::stack::set(name, value?))).collect()
+        all.filter_map(|(name, value)| Some(crate::stack::set(name, value?)))
+            .collect()
     }
 
     pub fn spreads(&self) -> bool {
@@ -174,6 +184,7 @@ impl Options {
     }
 
     pub fn wanted_transport(&self) -> Option<Transport> {
-        self.transport.filter(|transport| *transport != Transport::Auto)
+        self.transport
+            .filter(|transport| *transport != Transport::Auto)
     }
 }

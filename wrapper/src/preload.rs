@@ -8,7 +8,9 @@ pub const VARIABLE: &str = "LD_PRELOAD";
 
 /// The loader splits the list at colons and spaces, and has no quoting.
 fn entries(list: &OsStr) -> impl Iterator<Item = &[u8]> {
-    list.as_bytes().split(|byte| b": ".contains(byte)).filter(|entry| !entry.is_empty())
+    list.as_bytes()
+        .split(|byte| b": ".contains(byte))
+        .filter(|entry| !entry.is_empty())
 }
 
 fn file_name(entry: &[u8]) -> &[u8] {
@@ -20,7 +22,9 @@ fn is_shim(entry: &[u8]) -> bool {
 }
 
 pub fn is_address_sanitizer(library: &[u8]) -> bool {
-    ["libasan.so", "libhwasan.so", "libclang_rt.asan"].iter().any(|name| library.starts_with(name.as_bytes()))
+    ["libasan.so", "libhwasan.so", "libclang_rt.asan"]
+        .iter()
+        .any(|name| library.starts_with(name.as_bytes()))
 }
 
 pub fn has_shim(list: &OsStr) -> bool {
@@ -34,7 +38,11 @@ pub fn has_address_sanitizer(list: &OsStr) -> bool {
 
 /// Besides splitting the list, the loader expands `$`.
 pub fn can_name(path: &Path) -> bool {
-    !path.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte))
+    !path
+        .as_os_str()
+        .as_bytes()
+        .iter()
+        .any(|byte| b": $".contains(byte))
 }
 
 /// Ours goes first, to see the failures of those beneath it.
@@ -63,13 +71,19 @@ mod tests {
     fn other_preloads_are_kept_when_ours_is_added() {
         let shim = Path::new("/x/libqpguard.so");
         assert_eq!(with_shim("".as_ref(), shim), "/x/libqpguard.so");
-        assert_eq!(with_shim("a.so b.so".as_ref(), shim), "/x/libqpguard.so:a.so b.so");
+        assert_eq!(
+            with_shim("a.so b.so".as_ref(), shim),
+            "/x/libqpguard.so:a.so b.so"
+        );
     }
 
     #[test]
     fn every_copy_of_ours_is_taken_out_and_nothing_else() {
         let list = "libqpguard.so:a.so /y/libqpguard-12ab.so::/libqpguard/b.so";
-        assert_eq!(without_shim(list.as_ref()).unwrap(), "a.so:/libqpguard/b.so");
+        assert_eq!(
+            without_shim(list.as_ref()).unwrap(),
+            "a.so:/libqpguard/b.so"
+        );
         assert_eq!(without_shim("/x/libqpguard.so:".as_ref()), None);
         assert!(has_shim(list.as_ref()) && !has_shim("/libqpguard/b.so".as_ref()));
     }

@@ -57,25 +57,41 @@ impl Purpose {
 pub fn prepare_safely(run: &Run, purpose: Purpose) -> Result<Prepared, Stop> {
     sys::shielded(&[libc::SIGCHLD, libc::SIGPIPE, libc::SIGXFSZ], || {
         std::panic::catch_unwind(|| prepare(run, purpose)).unwrap_or_else(|_| {
-            let speech = spoken("an internal fault stopped the planning, so this rank runs unchanged");
-            Ok(Prepared { mode: Mode::Off, speech, ..Prepared::default() })
+            let speech =
+                spoken("an internal fault stopped the planning, so this rank runs unchanged");
+            Ok(Prepared {
+                mode: Mode::Off,
+                speech,
+                ..Prepared::default()
+            })
         })
     })
 }
 
 fn prepare(run: &Run, purpose: Purpose) -> Result<Prepared, Stop> {
     let launch = Launch::read(run, purpose);
-    let options = Options { mode_at_most: launch.jobs_mode.at_most(), ..run.options.clone() };
+    let options = Options {
+        mode_at_most: launch.jobs_mode.at_most(),
+        ..run.options.clone()
+    };
     let options = options.or(Options::parse(&launch.outer.typed).unwrap_or_default());
 
     if options.mode_at_most == Some(Mode::Off) {
         return Ok(launch.switched_off());
     }
     if launch.wraps_a_wrapper() && launch.job.is_some() {
-        return Ok(Prepared { bookkeeping: launch.mark(), ..launch.unchanged() });
+        return Ok(Prepared {
+            bookkeeping: launch.mark(),
+            ..launch.unchanged()
+        });
     }
-    if [&options.devinfo, &options.config].iter().any(|file| file.as_deref() == Some(Path::new("-"))) {
-        return Err(Stop::from("standard input is the program's; name a file".to_owned()));
+    if [&options.devinfo, &options.config]
+        .iter()
+        .any(|file| file.as_deref() == Some(Path::new("-")))
+    {
+        return Err(Stop::from(
+            "standard input is the program's; name a file".to_owned(),
+        ));
     }
     match Setup::load(options.clone(), setup::place(&launch.env)) {
         Ok(setup) if setup.options.mode == Some(Mode::Off) => Ok(launch.switched_off()),
@@ -95,7 +111,9 @@ enum JobsMode {
 
 impl JobsMode {
     fn read(env: &Env) -> Self {
-        let Some(typed) = env.get(JOBS_MODE) else { return Self::Unset };
+        let Some(typed) = env.get(JOBS_MODE) else {
+            return Self::Unset;
+        };
         match Mode::from_str(typed.trim().trim_matches(['"', '\'']), true) {
             Ok(mode) => Self::Known(mode),
             Err(_) => Self::Unknown(typed.to_owned()),
@@ -132,39 +150,72 @@ impl<'a> Launch<'a> {
         let mut env = Env::current();
         let job = Job::of(&env).filter(|job| purpose.execs() || !may_be_daemons(job));
         let outer = Outer::take(&mut env, job.as_ref());
-        let file = run.command.first().zip(job.as_ref()).and_then(|(name, job)| in_current_folder(name, job, &env));
-        let jobs_mode = if purpose == Purpose::Wrapper { JobsMode::Unset } else { JobsMode::read(&env) };
+        let file = run
+            .command
+            .first()
+            .zip(job.as_ref())
+            .and_then(|(name, job)| in_current_folder(name, job, &env));
+        let jobs_mode = if purpose == Purpose::Wrapper {
+            JobsMode::Unset
+        } else {
+            JobsMode::read(&env)
+        };
         let preloads = std::env::var_os(preload::VARIABLE).unwrap_or_default();
-        Self { run, purpose, env, job, outer, jobs_mode, preloads, file }
+        Self {
+            run,
+            purpose,
+            env,
+            job,
+            outer,
+            jobs_mode,
+            preloads,
+            file,
+        }
     }
 
     fn program(&self) -> Option<&OsStr> {
-        self.file.as_ref().or(self.run.command.first()).map(AsRef::as_ref)
+        self.file
+            .as_ref()
+            .or(self.run.command.first())
+            .map(AsRef::as_ref)
     }
 
     fn wraps_a_wrapper(&self) -> bool {
-        let is_qpguard = self.program().is_some_and(|name| Path::new(name).ends_with("qpguard"));
+        let is_qpguard = self
+            .program()
+            .is_some_and(|name| Path::new(name).ends_with("qpguard"));
         is_qpguard && self.purpose.execs() && !self.run.dry_run
     }
 
     /// A batch script, or the daemons of its mpirun.
     fn is_above_the_ranks(&self) -> bool {
-        self.job.is_none() && self.purpose == Purpose::Export { is_in_batch_job: true }
+        self.job.is_none()
+            && self.purpose
+                == Purpose::Export {
+                    is_in_batch_job: true,
+                }
     }
 
     /// Whether we are the one process that speaks for the job.
     fn speaks_for_job(&self) -> bool {
-        !self.outer.planned && !self.is_above_the_ranks() && self.job.as_ref().is_none_or(Job::is_first_rank)
+        !self.outer.planned
+            && !self.is_above_the_ranks()
+            && self.job.as_ref().is_none_or(Job::is_first_rank)
     }
 
     /// Likewise for this node.
     fn speaks_for_node(&self) -> bool {
-        let local_rank = self.job.as_ref().and_then(|job| job.local_rank.or(job.rank.map(u64::from)));
+        let local_rank = self
+            .job
+            .as_ref()
+            .and_then(|job| job.local_rank.or(job.rank.map(u64::from)));
         !self.outer.planned && local_rank.unwrap_or(0) == 0
     }
 
     fn mark(&self) -> Changes {
-        let Some(job) = &self.job else { return Changes::new() };
+        let Some(job) = &self.job else {
+            return Changes::new();
+        };
         let mut typed = [&self.outer.typed[..], &self.run.typed].concat();
         if self.purpose == Purpose::ForkAgent && self.jobs_mode.at_most() == Some(Mode::Observe) {
             typed.push("--mode=observe".into());
@@ -173,17 +224,30 @@ impl<'a> Launch<'a> {
     }
 
     fn unchanged(&self) -> Prepared {
-        Prepared { mode: Mode::Off, file: self.file.clone(), ..Prepared::default() }
+        Prepared {
+            mode: Mode::Off,
+            file: self.file.clone(),
+            ..Prepared::default()
+        }
     }
 
     /// Takes back all that a hook or an outer wrapper put in.
     fn switched_off(&self) -> Prepared {
-        let variables = [self.outer.undo(), self.remove_shim(), fork_agent::remove(&self.env)].concat();
+        let variables = [
+            self.outer.undo(),
+            self.remove_shim(),
+            fork_agent::remove(&self.env),
+        ]
+        .concat();
         let mut bookkeeping = rewrap::receipts(&[], &self.env);
         if self.env.has(RECORD) {
             bookkeeping.push((RECORD.into(), None));
         }
-        Prepared { variables, bookkeeping, ..self.unchanged() }
+        Prepared {
+            variables,
+            bookkeeping,
+            ..self.unchanged()
+        }
     }
 
     /// The site file has a fault. Only the user's own opt-out is still carried out.
@@ -202,19 +266,30 @@ impl<'a> Launch<'a> {
         if !preload::has_shim(&self.preloads) {
             return Changes::new();
         }
-        vec![(preload::VARIABLE.into(), preload::without_shim(&self.preloads))]
+        vec![(
+            preload::VARIABLE.into(),
+            preload::without_shim(&self.preloads),
+        )]
     }
 
     fn planned(&self, setup: &Setup) -> Result<Prepared, Stop> {
         let mode = setup.options.mode.unwrap_or_default();
         let program = detect::program(self.program(), &self.env);
-        let mut prepared = Prepared { mode, bookkeeping: self.mark(), ..self.unchanged() };
-        prepared.has_own_fork_agent = program.settings.iter().any(|setting| setting.name.ends_with("orte_fork_agent"));
+        let mut prepared = Prepared {
+            mode,
+            bookkeeping: self.mark(),
+            ..self.unchanged()
+        };
+        prepared.has_own_fork_agent = program
+            .settings
+            .iter()
+            .any(|setting| setting.name.ends_with("orte_fork_agent"));
         if let JobsMode::Unknown(typed) = &self.jobs_mode
             && self.speaks_for_job()
         {
-            prepared.speech +=
-                &spoken(&format!("{JOBS_MODE}={typed:.60} is not off, observe or act, so it counts as observe"));
+            prepared.speech += &spoken(&format!(
+                "{JOBS_MODE}={typed:.60} is not off, observe or act, so it counts as observe"
+            ));
         }
         let preload_change = if setup.options.no_preload == Some(true) || program.refuses_preload {
             self.remove_shim()
@@ -229,24 +304,41 @@ impl<'a> Launch<'a> {
         prepared.speech.extend(decision.failure);
 
         prepared.variables = self.outer.undo();
-        prepared.variables.extend(decision.settings.iter().map(|(name, value)| (name.clone(), Some(value.into()))));
+        prepared.variables.extend(
+            decision
+                .settings
+                .iter()
+                .map(|(name, value)| (name.clone(), Some(value.into()))),
+        );
         prepared.variables.extend(preload_change);
-        prepared.bookkeeping.extend(rewrap::receipts(&decision.settings, &self.env));
+        prepared
+            .bookkeeping
+            .extend(rewrap::receipts(&decision.settings, &self.env));
         if decision.hydra.is_some() {
-            prepared.bookkeeping.push((pmi::ASKED_BY.into(), Some(std::process::id().to_string().into())));
+            prepared.bookkeeping.push((
+                pmi::ASKED_BY.into(),
+                Some(std::process::id().to_string().into()),
+            ));
         }
         prepared.hydra = decision.hydra;
         Ok(prepared)
     }
 
     /// Its settings are all that the rank gets, for its libraries and for the shim.
-    fn decide(&self, program: &Program, setup: &Setup, may_ask_hydra: bool) -> Result<Decision, Stop> {
+    fn decide(
+        &self,
+        program: &Program,
+        setup: &Setup,
+        may_ask_hydra: bool,
+    ) -> Result<Decision, Stop> {
         let mut decision = match &self.job {
             Some(job) => Decision::make(job, program, &self.env, setup, may_ask_hydra)?,
             None => Decision::default(),
         };
         if self.job.is_none() && setup.options.spreads() {
-            decision.settings.push(crate::stack::set(crate::spread::FOR_THE_SHIM, "spread"));
+            decision
+                .settings
+                .push(crate::stack::set(crate::spread::FOR_THE_SHIM, "spread"));
         }
         if setup.options.mode == Some(Mode::Observe) {
             decision.settings.clear();
@@ -260,8 +352,16 @@ impl<'a> Launch<'a> {
         if self.outer.planned && self.outer.set == decision.settings {
             return String::new();
         }
-        let preface = if mode == Mode::Observe { "observing only, so nothing is changed: " } else { "" };
-        decision.notices.iter().map(|notice| spoken(&format!("{preface}{notice}"))).collect()
+        let preface = if mode == Mode::Observe {
+            "observing only, so nothing is changed: "
+        } else {
+            ""
+        };
+        decision
+            .notices
+            .iter()
+            .map(|notice| spoken(&format!("{preface}{notice}")))
+            .collect()
     }
 
     /// Returns the change to LD_PRELOAD, and notes the outcome in `prepared`.
@@ -279,7 +379,10 @@ impl<'a> Launch<'a> {
         match found {
             Ok(Some(shim)) => {
                 prepared.has_shim = true;
-                return vec![(preload::VARIABLE.into(), Some(preload::with_shim(&self.preloads, &shim)))];
+                return vec![(
+                    preload::VARIABLE.into(),
+                    Some(preload::with_shim(&self.preloads, &shim)),
+                )];
             }
             Err(reasons) if self.speaks_for_node() => prepared.speech += &no_shim_notice(&reasons),
             Ok(None) | Err(_) => {}
@@ -306,8 +409,11 @@ fn may_be_daemons(job: &Job) -> bool {
 
 /// Open MPI and srun also find a bare name in the current folder, so a job must still start once we are put in.
 fn in_current_folder(name: &OsStr, job: &Job, env: &Env) -> Option<OsString> {
-    let is_searched =
-        matches!(job.launcher, Launcher::OpenMpi | Launcher::Srun) && !name.as_encoded_bytes().contains(&b'/');
-    let here = is_searched.then(|| detect::find_executable(Path::new(".").join(name).as_os_str(), env))??;
-    detect::find_executable(name, env).is_none().then(|| here.into())
+    let is_searched = matches!(job.launcher, Launcher::OpenMpi | Launcher::Srun)
+        && !name.as_encoded_bytes().contains(&b'/');
+    let here = is_searched
+        .then(|| detect::find_executable(Path::new(".").join(name).as_os_str(), env))??;
+    detect::find_executable(name, env)
+        .is_none()
+        .then(|| here.into())
 }

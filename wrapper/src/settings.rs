@@ -24,10 +24,15 @@ impl<'a> Settings<'a> {
     /// The value that the library will see, and the file that it is from.
     fn find(self, name: &str) -> Option<(&'a str, Option<&'a str>)> {
         let in_file = |forced| {
-            let found = self.files.iter().find(|setting| setting.name == name && setting.forced == forced)?;
+            let found = self
+                .files
+                .iter()
+                .find(|setting| setting.name == name && setting.forced == forced)?;
             Some((found.value.as_str(), Some(found.file.as_str())))
         };
-        in_file(true).or_else(|| Some((self.env.get(name)?, None))).or_else(|| in_file(false))
+        in_file(true)
+            .or_else(|| Some((self.env.get(name)?, None)))
+            .or_else(|| in_file(false))
     }
 
     pub fn get(self, name: &str) -> Option<&'a str> {
@@ -49,15 +54,25 @@ impl<'a> Settings<'a> {
     /// `NAME=VALUE`, with its file if it has one.
     pub fn describe(self, name: &str) -> Option<String> {
         let (value, file) = self.find(name)?;
-        Some(format!("{name}={value}{}", file.map(|file| format!(" (in {file})")).unwrap_or_default()))
+        Some(format!(
+            "{name}={value}{}",
+            file.map(|file| format!(" (in {file})")).unwrap_or_default()
+        ))
     }
 }
 
 /// Whether a list such as `a,b` or `^a,b` admits anything that goes by one of `names`. No list admits all.
 pub fn admits(list: Option<&str>, names: &[&str]) -> bool {
-    let Some(list) = list.map(|list| list.trim().trim_matches(['"', '\''])).filter(|list| !list.is_empty()) else {
+    let Some(list) = list
+        .map(|list| list.trim().trim_matches(['"', '\'']))
+        .filter(|list| !list.is_empty())
+    else {
         return true;
     };
-    let (negated, list) = list.strip_prefix('^').map_or((false, list), |rest| (true, rest));
-    list.split([',', ';']).any(|entry| names.contains(&entry.trim().trim_start_matches('\\'))) != negated
+    let (negated, list) = list
+        .strip_prefix('^')
+        .map_or((false, list), |rest| (true, rest));
+    list.split([',', ';'])
+        .any(|entry| names.contains(&entry.trim().trim_start_matches('\\')))
+        != negated
 }

@@ -33,13 +33,18 @@ impl fmt::Display for SetupError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Users(fault) => write!(out, "{fault}"),
-            Self::Sites(fault) => write!(out, "{fault}. qpguard changes nothing until that is mended"),
+            Self::Sites(fault) => {
+                write!(out, "{fault}. qpguard changes nothing until that is mended")
+            }
         }
     }
 }
 
 pub fn place(env: &Env) -> Place<'_> {
-    Place { partition: env.get("SLURM_JOB_PARTITION"), queue: env.get("QUEUE").or(env.get("PBS_QUEUE")) }
+    Place {
+        partition: env.get("SLURM_JOB_PARTITION"),
+        queue: env.get("QUEUE").or(env.get("PBS_QUEUE")),
+    }
 }
 
 impl Setup {
@@ -47,25 +52,38 @@ impl Setup {
         let path = typed.config.clone().unwrap_or(SITE_FILE.into());
         let is_users_file = typed.config.is_some();
         let is_users_devinfo = typed.devinfo.is_some();
-        let in_site_file = if is_users_file { SetupError::Users } else { SetupError::Sites };
+        let in_site_file = if is_users_file {
+            SetupError::Users
+        } else {
+            SetupError::Sites
+        };
 
         let mut entries = Vec::new();
         if is_users_file || !is_absent(&path) {
             entries = read_site_file(&path, place).map_err(in_site_file)?;
         }
         let words: Vec<String> = entries.iter().map(|entry| entry.word.clone()).collect();
-        let sites = Options::parse(&words).map_err(|error| in_site_file(format!("{}: {error}", path.display())))?;
+        let sites = Options::parse(&words)
+            .map_err(|error| in_site_file(format!("{}: {error}", path.display())))?;
         let options = typed.over_site(sites);
         if options.mode == Some(Mode::Off) && !is_users_devinfo {
-            return Ok(Self { options, stated: None });
+            return Ok(Self {
+                options,
+                stated: None,
+            });
         }
 
         match options.devinfo.as_deref().map(read_devinfo).transpose() {
             Ok(stated) => Ok(Self { options, stated }),
             Err(reason) if is_users_devinfo => Err(SetupError::Users(reason)),
             Err(reason) => {
-                let entry = entries.iter().rfind(|entry| entry.word.starts_with("--devinfo="));
-                let fault = Fault { line: entry.map_or(0, |entry| entry.line), reason };
+                let entry = entries
+                    .iter()
+                    .rfind(|entry| entry.word.starts_with("--devinfo="));
+                let fault = Fault {
+                    line: entry.map_or(0, |entry| entry.line),
+                    reason,
+                };
                 Err(in_site_file(fault.describe(&path)))
             }
         }
@@ -74,16 +92,20 @@ impl Setup {
 
 /// Any other error may hide a file that says `off`.
 fn is_absent(path: &Path) -> bool {
-    path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    path.symlink_metadata()
+        .is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
 fn read_site_file(path: &Path, place: Place) -> Result<Vec<Entry>, String> {
-    let parsed = read_once("site", &format!("{place:?}"), path, |content| site::parse(content, path, place))?;
+    let parsed = read_once("site", &format!("{place:?}"), path, |content| {
+        site::parse(content, path, place)
+    })?;
     parsed.map_err(|fault| fault.describe(path))
 }
 
 fn read_devinfo(path: &Path) -> Result<Vec<Adapter>, String> {
-    read_once("devinfo", "", path, devinfo::parse)?.map_err(|why| format!("{}: {why}", path.display()))
+    read_once("devinfo", "", path, devinfo::parse)?
+        .map_err(|why| format!("{}: {why}", path.display()))
 }
 
 /// A file may be on shared storage, so a node reads it once. A pipe is read every time. The error is for a file
@@ -100,6 +122,9 @@ fn read_once<T: Serialize + DeserializeOwned>(
     let key = format!("{path:?} {:?} {variant}", std::path::absolute(path).ok());
     cache::get(topic, &key, || {
         let sources = vec![Source::watch(path)];
-        Ok(Answer { value: parse(&typed::file(path)?), sources })
+        Ok(Answer {
+            value: parse(&typed::file(path)?),
+            sources,
+        })
     })
 }

@@ -61,9 +61,15 @@ pub fn installed_or_unpacked() -> Result<PathBuf, Vec<Unusable>> {
 
 /// The shim beside the executable, or in the `lib` beside its `bin`. None if there is none.
 pub fn installed() -> Result<Option<PathBuf>, Unusable> {
-    let Some(beside) = executables_folder() else { return Ok(None) };
+    let Some(beside) = executables_folder() else {
+        return Ok(None);
+    };
     let prefix = beside.parent().unwrap_or(&beside);
-    for path in [beside.join(NAME), prefix.join("lib").join(NAME), prefix.join("lib64").join(NAME)] {
+    for path in [
+        beside.join(NAME),
+        prefix.join("lib").join(NAME),
+        prefix.join("lib64").join(NAME),
+    ] {
         if rustix::fs::access(&path, Access::READ_OK).is_ok() {
             return nameable(&path).map(Some);
         }
@@ -94,13 +100,22 @@ fn places_to_unpack() -> Vec<Place> {
     if let Some(cache) = env::var_os("XDG_CACHE_HOME").map(PathBuf::from)
         && let (Some(parent), Some(name)) = (cache.parent(), cache.file_name())
     {
-        places.push(Place { base: parent.into(), subfolder: Path::new(name).join("qpguard") });
+        places.push(Place {
+            base: parent.into(),
+            subfolder: Path::new(name).join("qpguard"),
+        });
     }
     if let Some(home) = env::home_dir() {
-        places.push(Place { base: home, subfolder: ".cache/qpguard".into() });
+        places.push(Place {
+            base: home,
+            subfolder: ".cache/qpguard".into(),
+        });
     }
     if let Some(beside) = executables_folder() {
-        places.push(Place { base: beside, subfolder: PathBuf::new() });
+        places.push(Place {
+            base: beside,
+            subfolder: PathBuf::new(),
+        });
     }
     places.retain(|place| place.base.is_absolute());
     places
@@ -109,7 +124,9 @@ fn places_to_unpack() -> Vec<Place> {
 impl Place {
     fn unpacked_shim(&self) -> Result<PathBuf, Unusable> {
         let folder = self.folder()?;
-        if rustix::fs::statvfs(&folder).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOEXEC)) {
+        if rustix::fs::statvfs(&folder)
+            .is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOEXEC))
+        {
             return Err(Unusable::NoExec(folder));
         }
         let path = folder.join(CARRIED_NAME);
@@ -131,7 +148,9 @@ impl Place {
         for name in &self.subfolder {
             folder.push(name);
             match DirBuilder::new().mode(0o700).create(&folder) {
-                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(Unusable::Failed(folder, error)),
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                    return Err(Unusable::Failed(folder, error));
+                }
                 _ => folder = nameable(&folder)?,
             }
         }
@@ -140,8 +159,11 @@ impl Place {
 }
 
 fn is_intact(path: &Path) -> bool {
-    let Ok(found) = fs::symlink_metadata(path) else { return false };
-    found.len() == CARRIED.len() as u64 && found.modified().ok() == Some(SystemTime::UNIX_EPOCH + SEAL)
+    let Ok(found) = fs::symlink_metadata(path) else {
+        return false;
+    };
+    found.len() == CARRIED.len() as u64
+        && found.modified().ok() == Some(SystemTime::UNIX_EPOCH + SEAL)
 }
 
 /// The file gets its name only once it is whole.
@@ -150,15 +172,23 @@ fn unpack(folder: &Path, path: &Path) -> io::Result<()> {
     if is_intact(path) {
         return Ok(());
     }
-    let mut draft = tempfile::Builder::new().prefix(".qpguard-draft").tempfile_in(folder)?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(".qpguard-draft")
+        .tempfile_in(folder)?;
     draft.write_all(CARRIED)?;
-    draft.as_file().set_permissions(fs::Permissions::from_mode(0o555))?;
+    draft
+        .as_file()
+        .set_permissions(fs::Permissions::from_mode(0o555))?;
     // NFS reports a full quota only here.
     draft.as_file().sync_all()?;
-    draft.as_file().set_modified(SystemTime::UNIX_EPOCH + SEAL)?;
+    draft
+        .as_file()
+        .set_modified(SystemTime::UNIX_EPOCH + SEAL)?;
 
     // Replacing a file on NFS kills the ranks on other nodes that have it mapped, so only a damaged one is replaced.
-    let Err(taken) = draft.persist_noclobber(path) else { return Ok(()) };
+    let Err(taken) = draft.persist_noclobber(path) else {
+        return Ok(());
+    };
     if taken.error.kind() != ErrorKind::AlreadyExists {
         return Err(taken.error);
     }

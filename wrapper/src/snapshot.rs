@@ -37,13 +37,23 @@ impl Snapshot {
             users: ledger::survey(),
         };
         for (adapter, described) in listed.iter().zip(node::describe(&listed, &sysfs)) {
-            let by_kernel = usage.iter().find(|usage| usage.adapter == adapter.name).map(|usage| usage.qps);
-            let max_qp = described.capabilities.map(|found| found.max_qp).filter(|max_qp| *max_qp > 0);
+            let by_kernel = usage
+                .iter()
+                .find(|usage| usage.adapter == adapter.name)
+                .map(|usage| usage.qps);
+            let max_qp = described
+                .capabilities
+                .map(|found| found.max_qp)
+                .filter(|max_qp| *max_qp > 0);
             // The kernel does not count QPs made through DEVX, which only mlx5 has.
-            let by_ledgers = snapshot.jobs().fold(0, |sum: u64, job| sum.saturating_add(job.qps_on(&adapter.name)));
+            let by_ledgers = snapshot.jobs().fold(0, |sum: u64, job| {
+                sum.saturating_add(job.qps_on(&adapter.name))
+            });
             let misses_some = by_kernel.is_none() || adapter.name.starts_with("mlx5");
-            let qps =
-                by_kernel.max((by_ledgers > 0 && misses_some).then_some(by_ledgers.min(max_qp.unwrap_or(u64::MAX))));
+            let qps = by_kernel.max(
+                (by_ledgers > 0 && misses_some)
+                    .then_some(by_ledgers.min(max_qp.unwrap_or(u64::MAX))),
+            );
             let state = AdapterState {
                 name: described.name,
                 active_ports: described.active_ports,

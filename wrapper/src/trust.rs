@@ -30,13 +30,17 @@ impl fmt::Display for Untrusted {
 
 /// Returns the path with its links resolved, since only that one has been checked.
 pub fn check(path: &Path) -> Result<PathBuf, Untrusted> {
-    let resolved = path.canonicalize().map_err(|error| Untrusted::Unreadable(path.into(), error))?;
+    let resolved = path
+        .canonicalize()
+        .map_err(|error| Untrusted::Unreadable(path.into(), error))?;
     let mut from_the_root: Vec<&Path> = resolved.ancestors().collect();
     from_the_root.reverse();
 
     let mut is_behind_private_folder = false;
     for part in from_the_root {
-        let found = part.metadata().map_err(|error| Untrusted::Unreadable(part.into(), error))?;
+        let found = part
+            .metadata()
+            .map_err(|error| Untrusted::Unreadable(part.into(), error))?;
         if !is_trusted_owner(found.uid()) {
             return Err(Untrusted::OwnedByAnother(part.into()));
         }

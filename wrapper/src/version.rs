@@ -17,16 +17,28 @@ impl FromStr for Version {
 
     /// Ignores a suffix such as the `rc1` of `2.3rc1`.
     fn from_str(text: &str) -> Result<Self, String> {
-        let digits = text.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
+        let digits = text
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .next()
+            .unwrap_or_default();
         let mut parts = digits.split('.').map_while(|part| part.parse().ok());
-        let major = parts.next().ok_or_else(|| format!("`{text}` is not a version such as 4.1.4"))?;
-        Ok(Self(major, parts.next().unwrap_or(Self::ANY), parts.next().unwrap_or(Self::ANY)))
+        let major = parts
+            .next()
+            .ok_or_else(|| format!("`{text}` is not a version such as 4.1.4"))?;
+        Ok(Self(
+            major,
+            parts.next().unwrap_or(Self::ANY),
+            parts.next().unwrap_or(Self::ANY),
+        ))
     }
 }
 
 impl fmt::Display for Version {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.0)?;
-        [self.1, self.2].iter().take_while(|part| **part != Self::ANY).try_for_each(|part| write!(out, ".{part}"))
+        [self.1, self.2]
+            .iter()
+            .take_while(|part| **part != Self::ANY)
+            .try_for_each(|part| write!(out, ".{part}"))
     }
 }

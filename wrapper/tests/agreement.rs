@@ -10,12 +10,23 @@ use qpguard_wrapper::options::Options;
 use qpguard_wrapper::plan::{Request, plan};
 use std::collections::BTreeSet;
 
-const LAUNCHERS: [&str; 8] =
-    ["mpirun_rsh 1", "mpirun_rsh 2", "Flux", "Open MPI 4", "Open MPI 5", "Hydra", "Hydra, asked", "srun"];
+const LAUNCHERS: [&str; 8] = [
+    "mpirun_rsh 1",
+    "mpirun_rsh 2",
+    "Flux",
+    "Open MPI 4",
+    "Open MPI 5",
+    "Hydra",
+    "Hydra, asked",
+    "srun",
+];
 
 /// What a launcher gives one rank, as recorded from the real ones.
 fn variables(launcher: &str, layout: &[u64], node: usize, local_rank: u64) -> Env {
-    let (ranks, rank) = (layout.iter().sum::<u64>(), layout[..node].iter().sum::<u64>() + local_rank);
+    let (ranks, rank) = (
+        layout.iter().sum::<u64>(),
+        layout[..node].iter().sum::<u64>() + local_rank,
+    );
     let (nodes, local) = (layout.len() as u64, layout[node]);
     let open_mpi = [
         ("OMPI_COMM_WORLD_SIZE", ranks),
@@ -25,19 +36,40 @@ fn variables(launcher: &str, layout: &[u64], node: usize, local_rank: u64) -> En
     ];
     // Inside Slurm, mpirun's daemons are a step of their own on every node but the first.
     let daemons = if node > 0 {
-        vec![("SLURM_STEP_NUM_TASKS", nodes - 1), ("SLURM_NODEID", node as u64 - 1)]
+        vec![
+            ("SLURM_STEP_NUM_TASKS", nodes - 1),
+            ("SLURM_NODEID", node as u64 - 1),
+        ]
     } else {
         Vec::new()
     };
     let numbers = match launcher {
-        "Open MPI 4" => [&open_mpi[..], &[("OMPI_MCA_orte_num_nodes", nodes)], &daemons].concat(),
+        "Open MPI 4" => [
+            &open_mpi[..],
+            &[("OMPI_MCA_orte_num_nodes", nodes)],
+            &daemons,
+        ]
+        .concat(),
         "Open MPI 5" => [&open_mpi[..], &daemons].concat(),
-        "mpirun_rsh 1" => vec![("MPIRUN_NPROCS", ranks), ("MPIRUN_RANK", rank), ("MPISPAWN_LOCAL_NPROCS", local)],
+        "mpirun_rsh 1" => vec![
+            ("MPIRUN_NPROCS", ranks),
+            ("MPIRUN_RANK", rank),
+            ("MPISPAWN_LOCAL_NPROCS", local),
+        ],
         "mpirun_rsh 2" => {
-            vec![("MV2_COMM_WORLD_SIZE", ranks), ("MV2_NUM_NODES_IN_JOB", nodes), ("MV2_COMM_WORLD_LOCAL_SIZE", local)]
+            vec![
+                ("MV2_COMM_WORLD_SIZE", ranks),
+                ("MV2_NUM_NODES_IN_JOB", nodes),
+                ("MV2_COMM_WORLD_LOCAL_SIZE", local),
+            ]
         }
         "Flux" => [
-            &[("FLUX_JOB_SIZE", ranks), ("FLUX_JOB_NNODES", nodes), ("FLUX_JOB_ID", 7), ("PMI_SIZE", ranks)][..],
+            &[
+                ("FLUX_JOB_SIZE", ranks),
+                ("FLUX_JOB_NNODES", nodes),
+                ("FLUX_JOB_ID", 7),
+                ("PMI_SIZE", ranks),
+            ][..],
             &daemons,
         ]
         .concat(),
@@ -48,13 +80,22 @@ fn variables(launcher: &str, layout: &[u64], node: usize, local_rank: u64) -> En
             ("SLURM_LOCALID", local_rank),
         ],
         _ => [
-            &[("PMI_SIZE", ranks), ("PMI_RANK", rank), ("MPI_LOCALNRANKS", local), ("MPI_LOCALRANKID", local_rank)][..],
+            &[
+                ("PMI_SIZE", ranks),
+                ("PMI_RANK", rank),
+                ("MPI_LOCALNRANKS", local),
+                ("MPI_LOCALRANKID", local_rank),
+            ][..],
             &daemons,
         ]
         .concat(),
     };
     let list = if launcher == "srun" {
-        layout.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+        layout
+            .iter()
+            .map(u64::to_string)
+            .collect::<Vec<_>>()
+            .join(",")
     } else {
         format!("1(x{})", nodes - 1)
     };
@@ -72,8 +113,12 @@ fn adapters() -> impl Strategy<Value = Vec<Adapter>> {
         proptest::sample::select(&[0x2c9, 0x1077, 0x1175][..]),
         any::<bool>(),
     ));
-    let adapter = (proptest::sample::select(&["mlx4_0", "mlx5_0", "qib0"][..]), answer, 0..3u64).prop_map(
-        |(name, answer, active_ports)| Adapter {
+    let adapter = (
+        proptest::sample::select(&["mlx4_0", "mlx5_0", "qib0"][..]),
+        answer,
+        0..3u64,
+    )
+        .prop_map(|(name, answer, active_ports)| Adapter {
             name: name.into(),
             capabilities: answer.map(|(max_qp, vendor, xrc)| Capabilities {
                 max_qp,
@@ -82,8 +127,7 @@ fn adapters() -> impl Strategy<Value = Vec<Adapter>> {
             }),
             active_ports,
             ..Adapter::default()
-        },
-    );
+        });
     proptest::collection::vec(adapter, 0..3)
 }
 
@@ -104,7 +148,11 @@ fn programs() -> impl Strategy<Value = Program> {
     };
     prop_oneof![
         linked(Mpi::Unknown, "", &[]),
-        linked(Mpi::OpenMpi, "1.10", &["btl_openib", "pml_ob1", "pml_yalla", "xrc"]),
+        linked(
+            Mpi::OpenMpi,
+            "1.10",
+            &["btl_openib", "pml_ob1", "pml_yalla", "xrc"]
+        ),
         linked(Mpi::OpenMpi, "2.1.6", &["btl_openib", "pml_ob1", "pml_ucx"]),
         linked(Mpi::Mpich, "4.0.2", &["ucx", "default_ucx"]),
         linked(Mpi::Mpich, "4.2", &["ofi", "default_ofi"]),
@@ -120,7 +168,14 @@ fn every_rank_gets_the_same_settings() {
         failure_persistence: None,
         ..ProptestConfig::default()
     };
-    let option = proptest::sample::select(&["--mode=act", "--max-memory=4G", "--max-qps=30000", "--rails=2"][..]);
+    let option = proptest::sample::select(
+        &[
+            "--mode=act",
+            "--max-memory=4G",
+            "--max-qps=30000",
+            "--rails=2",
+        ][..],
+    );
     let changed = std::cell::Cell::new(0);
     proptest!(config, |(layout in layouts(), program in programs(), option in option, nodes in proptest::collection::vec(adapters(), 4))| {
         let options = Options::parse(&[option.into()]).unwrap().over_site(Options::default());
@@ -142,5 +197,9 @@ fn every_rank_gets_the_same_settings() {
             changed.set(changed.get() + distinct.iter().filter(|settings| !settings.is_empty()).count());
         }
     });
-    assert!(changed.get() > 300, "only {} jobs were changed at all", changed.get());
+    assert!(
+        changed.get() > 300,
+        "only {} jobs were changed at all",
+        changed.get()
+    );
 }

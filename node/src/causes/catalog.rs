@@ -78,9 +78,11 @@ impl Cause {
                 "have the sysctl vm.max_map_count raised, or register fewer separate regions",
                 "/proc/PID/maps has as many lines as vm.max_map_count, and dmesg is silent",
             ),
-            OpenFiles => {
-                ("open-files", "raise `ulimit -n` for the job", "/proc/PID/fd has as many entries as `ulimit -n`")
-            }
+            OpenFiles => (
+                "open-files",
+                "raise `ulimit -n` for the job",
+                "/proc/PID/fd has as many entries as `ulimit -n`",
+            ),
             BadAttribute => (
                 "bad-attribute",
                 "ask for smaller queues or less inline data; `ibv_devinfo -v` lists the adapter's limits",

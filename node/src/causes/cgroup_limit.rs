@@ -8,7 +8,10 @@ use crate::text::count;
 pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     let (resource, noun) = match failure.request {
         Request::Device => (Resource::Handles, "open devices"),
-        _ => (Resource::Objects, "verbs objects (QPs, CQs, memory regions and the like)"),
+        _ => (
+            Resource::Objects,
+            "verbs objects (QPs, CQs, memory regions and the like)",
+        ),
     };
     let room = |limit: &&Limit| limit.max.saturating_sub(limit.current.unwrap_or(0));
     let applies = |limit: &&Limit| limit.adapter == failure.adapter && limit.resource == resource;
@@ -21,9 +24,18 @@ pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     let used = limit.current.map_or("an unknown number".into(), count);
     Some(Finding {
         cause: Cause::CgroupLimit,
-        confidence: if room(&limit) == 0 { Confidence::Certain } else { Confidence::Likely },
+        confidence: if room(&limit) == 0 {
+            Confidence::Certain
+        } else {
+            Confidence::Likely
+        },
         headline: format!("has reached its rdma cgroup's limit on {}", failure.adapter),
         evidence: vec![("in use", format!("{used} of {} {noun}", count(limit.max)))],
-        fix: format!("{}; or have {} raised in {}", wrap_the_job(evidence), limit.resource.key(), limit.file),
+        fix: format!(
+            "{}; or have {} raised in {}",
+            wrap_the_job(evidence),
+            limit.resource.key(),
+            limit.file
+        ),
     })
 }

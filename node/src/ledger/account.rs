@@ -26,7 +26,12 @@ pub struct Account {
 
 fn open(path: &Path, create: bool) -> Option<File> {
     let mut options = File::options();
-    options.read(true).write(true).create(create).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options
+        .read(true)
+        .write(true)
+        .create(create)
+        .mode(0o600)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     options.open(path).ok()
 }
 
@@ -75,21 +80,45 @@ impl Account {
 
     fn claim(lock: File, data: &File, path: PathBuf, identity: &Identity) -> Option<Self> {
         let book: &Book = sys::map_shared(data)?;
-        if book.magic.compare_exchange(0, MAGIC, Relaxed, Relaxed).is_err_and(|found| found != MAGIC) {
+        if book
+            .magic
+            .compare_exchange(0, MAGIC, Relaxed, Relaxed)
+            .is_err_and(|found| found != MAGIC)
+        {
             return None;
         }
-        book.batch_job.store(identity.batch_job.unwrap_or(0), Relaxed);
-        book.is_recorded.fetch_or(identity.is_recorded.into(), Relaxed);
-        let mut turns = (0..SLOTS).map(|_| (book.slots_claimed.fetch_add(1, Relaxed) % SLOTS as u64) as usize);
-        let slot = book.slots.get(turns.find(|index| sys::try_lock(&lock, *index, 1))?)?;
+        book.batch_job
+            .store(identity.batch_job.unwrap_or(0), Relaxed);
+        book.is_recorded
+            .fetch_or(identity.is_recorded.into(), Relaxed);
+        let mut turns =
+            (0..SLOTS).map(|_| (book.slots_claimed.fetch_add(1, Relaxed) % SLOTS as u64) as usize);
+        let slot = book
+            .slots
+            .get(turns.find(|index| sys::try_lock(&lock, *index, 1))?)?;
         book.settle(slot);
         slot.tally.registered.peak.store(0, Relaxed);
-        for count in slot.tally.by_adapter.as_flattened().iter().chain([&slot.tally.qps]) {
+        for count in slot
+            .tally
+            .by_adapter
+            .as_flattened()
+            .iter()
+            .chain([&slot.tally.qps])
+        {
             count.peak.store(0, Relaxed);
         }
         slot.pid.store(std::process::id(), Relaxed);
-        slot.rank_plus_one.store(identity.rank.map_or(0, |rank| rank.wrapping_add(1)), Relaxed);
-        Some(Self { book, slot, path, anchor: Mutex::new(Some(Anchor::new(lock)?)), reaped_at_ms: AtomicU64::new(0) })
+        slot.rank_plus_one.store(
+            identity.rank.map_or(0, |rank| rank.wrapping_add(1)),
+            Relaxed,
+        );
+        Some(Self {
+            book,
+            slot,
+            path,
+            anchor: Mutex::new(Some(Anchor::new(lock)?)),
+            reaped_at_ms: AtomicU64::new(0),
+        })
     }
 
     /// The number under which this ledger files an adapter. None once it has no room for another.
@@ -102,13 +131,20 @@ impl Account {
                 .err()
                 .is_none_or(|found| found == fingerprint)
         })?;
-        entry.text.iter().zip(name.bytes()).for_each(|(place, byte)| place.store(byte, Relaxed));
+        entry
+            .text
+            .iter()
+            .zip(name.bytes())
+            .for_each(|(place, byte)| place.store(byte, Relaxed));
         Some(index)
     }
 
     /// Returns the job's count on this node if that is a new peak.
     pub fn add_qp(&self, adapter: usize, kind: Kind) -> Option<u32> {
-        let (own, job) = (self.slot.tally.count(adapter, kind)?, self.book.job.count(adapter, kind)?);
+        let (own, job) = (
+            self.slot.tally.count(adapter, kind)?,
+            self.book.job.count(adapter, kind)?,
+        );
         own.add(1);
         self.slot.tally.qps.add(1);
         let (of_kind, of_all) = (job.raise(1), self.book.job.qps.raise(1));
@@ -122,12 +158,21 @@ impl Account {
 
     /// What the whole job holds on an adapter, at no cost. It may include a rank that was just killed.
     pub fn job_qps_on(&self, adapter: &str) -> u64 {
-        let counts = self.adapter(adapter).and_then(|index| self.book.job.by_adapter.get(index));
-        counts.into_iter().flatten().map(|count| count.level().current).sum()
+        let counts = self
+            .adapter(adapter)
+            .and_then(|index| self.book.job.by_adapter.get(index));
+        counts
+            .into_iter()
+            .flatten()
+            .map(|count| count.level().current)
+            .sum()
     }
 
     pub fn remove_qps(&self, adapter: usize, kind: Kind, count: u32) {
-        if let (Some(own), Some(job)) = (self.slot.tally.count(adapter, kind), self.book.job.count(adapter, kind)) {
+        if let (Some(own), Some(job)) = (
+            self.slot.tally.count(adapter, kind),
+            self.book.job.count(adapter, kind),
+        ) {
             let count = own.take(count);
             job.take(count);
             self.release_claims(count);
@@ -139,7 +184,12 @@ impl Account {
     /// never both get the last one; and whoever backs off last sees no other's claim, so someone does.
     pub fn claim_qp(&self, quota: u32) -> bool {
         const ATTEMPTS: u32 = 64;
-        let claimed = || self.book.used_slots().map(|(_, slot)| u64::from(slot.claims.load(SeqCst))).sum::<u64>();
+        let claimed = || {
+            self.book
+                .used_slots()
+                .map(|(_, slot)| u64::from(slot.claims.load(SeqCst)))
+                .sum::<u64>()
+        };
         for attempt in 0..ATTEMPTS {
             self.slot.claims.fetch_add(1, SeqCst);
             if claimed() <= quota.into() {
@@ -163,8 +213,9 @@ impl Account {
     }
 
     pub fn release_claims(&self, count: u32) {
-        let _ =
-            self.slot.claims.fetch_update(SeqCst, SeqCst, |claims| (claims > 0).then(|| claims.saturating_sub(count)));
+        let _ = self.slot.claims.fetch_update(SeqCst, SeqCst, |claims| {
+            (claims > 0).then(|| claims.saturating_sub(count))
+        });
     }
 
     pub fn job_qps(&self) -> u64 {
@@ -188,7 +239,12 @@ impl Account {
         if is_hit {
             self.remove_parked();
         }
-        if is_hit { &self.book.pool_hits } else { &self.book.pool_misses }.fetch_add(1, Relaxed);
+        if is_hit {
+            &self.book.pool_hits
+        } else {
+            &self.book.pool_misses
+        }
+        .fetch_add(1, Relaxed);
     }
 
     pub fn add_registered(&self, bytes: u64) {
@@ -200,7 +256,10 @@ impl Account {
     }
 
     pub fn remove_registered(&self, bytes: u64) {
-        self.book.job.registered.take(self.slot.tally.registered.take(bytes));
+        self.book
+            .job
+            .registered
+            .take(self.slot.tally.registered.take(bytes));
     }
 
     fn reap_now_and_then(&self) {
@@ -224,20 +283,29 @@ impl Account {
             .filter(|(_, slot)| !std::ptr::eq(*slot, self.slot) && holds_something(slot))
             .peekable();
         if let Some(file) = others.peek().and_then(|_| self.reopen()) {
-            others.filter(|(index, _)| sys::try_lock(&file, *index, 1)).for_each(|(_, slot)| self.book.settle(slot));
+            others
+                .filter(|(index, _)| sys::try_lock(&file, *index, 1))
+                .for_each(|(_, slot)| self.book.settle(slot));
         }
     }
 
     /// None if the file was removed, or replaced by one whose locks say nothing about our slots.
     fn reopen(&self) -> Option<File> {
-        let index = self.book.slots.iter().position(|slot| std::ptr::eq(slot, self.slot))?;
+        let index = self
+            .book
+            .slots
+            .iter()
+            .position(|slot| std::ptr::eq(slot, self.slot))?;
         open(&self.path, false).filter(|file| sys::is_locked(file, index, 1))
     }
 
     /// The job's ledger now. With no descriptor to spare, killed ranks count as live.
     pub fn report(&self) -> Report {
         let file = self.reopen();
-        Report::of(self.book, &self.path, |index| file.as_ref().is_none_or(|file| sys::is_locked(file, index, 1)))
+        Report::of(self.book, &self.path, |index| {
+            file.as_ref()
+                .is_none_or(|file| sys::is_locked(file, index, 1))
+        })
     }
 
     /// Leaves the ledger. The last process out removes the file and gets the job's final report.
@@ -255,7 +323,15 @@ mod tests {
     use crate::ledger::Level;
 
     fn join(folder: &Folder, job: &str, rank: u32) -> Account {
-        Account::open(folder, &Identity { job: job.into(), rank: Some(rank), ..Identity::default() }).unwrap()
+        Account::open(
+            folder,
+            &Identity {
+                job: job.into(),
+                rank: Some(rank),
+                ..Identity::default()
+            },
+        )
+        .unwrap()
     }
 
     fn add(account: &Account, qps: u32) {
@@ -274,9 +350,21 @@ mod tests {
         let (first, second) = (join(&folder, "job", 0), join(&folder, "job", 1));
         add(&first, 10);
         kill(first);
-        assert_eq!(second.report().qps, Level { current: 0, peak: 10 });
+        assert_eq!(
+            second.report().qps,
+            Level {
+                current: 0,
+                peak: 10
+            }
+        );
         add(&second, 7);
-        assert_eq!(second.report().qps, Level { current: 7, peak: 10 });
+        assert_eq!(
+            second.report().qps,
+            Level {
+                current: 7,
+                peak: 10
+            }
+        );
     }
 
     #[test]
@@ -287,7 +375,13 @@ mod tests {
         add(&first, 3);
         add(&second, 4);
         assert!(first.close(&folder).is_none());
-        assert_eq!(second.close(&folder).unwrap().qps, Level { current: 0, peak: 7 });
+        assert_eq!(
+            second.close(&folder).unwrap().qps,
+            Level {
+                current: 0,
+                peak: 7
+            }
+        );
         assert!(folder.files_ending(SUFFIX).is_empty());
     }
 
@@ -300,6 +394,9 @@ mod tests {
         let _new = join(&folder, "new", 0);
         let mut left = folder.files_ending(SUFFIX);
         left.sort();
-        assert_eq!(left, ["live", "new"].map(|job| folder.path(&format!("{job}{SUFFIX}"))));
+        assert_eq!(
+            left,
+            ["live", "new"].map(|job| folder.path(&format!("{job}{SUFFIX}")))
+        );
     }
 }

@@ -74,12 +74,17 @@ macro_rules! gauge {
             /// Returns how much there was to take.
             #[inline]
             fn take(&self, amount: $number) -> $number {
-                let before = self.current.fetch_update(Relaxed, Relaxed, |level| Some(level.saturating_sub(amount)));
+                let before = self
+                    .current
+                    .fetch_update(Relaxed, Relaxed, |level| Some(level.saturating_sub(amount)));
                 before.unwrap_or_default().min(amount)
             }
 
             fn level(&self) -> Level {
-                Level { current: self.current.load(Relaxed).into(), peak: self.peak.load(Relaxed).into() }
+                Level {
+                    current: self.current.load(Relaxed).into(),
+                    peak: self.peak.load(Relaxed).into(),
+                }
             }
         }
     };
@@ -142,16 +147,27 @@ pub struct Book {
 
 impl Book {
     fn used_slots(&self) -> impl Iterator<Item = (usize, &Slot)> {
-        self.slots.iter().enumerate().take(self.slots_claimed.load(Relaxed).try_into().unwrap_or(SLOTS))
+        self.slots
+            .iter()
+            .enumerate()
+            .take(self.slots_claimed.load(Relaxed).try_into().unwrap_or(SLOTS))
     }
 
     /// Takes what a departed process held out of the job's sum. The caller holds the slot's lock.
     fn settle(&self, slot: &Slot) {
-        self.job.registered.take(slot.tally.registered.take(u64::MAX));
+        self.job
+            .registered
+            .take(slot.tally.registered.take(u64::MAX));
         self.job.qps.take(slot.tally.qps.take(u32::MAX));
         self.job.parked.take(slot.tally.parked.take(u32::MAX));
         slot.claims.store(0, Relaxed);
-        for (job, own) in self.job.by_adapter.as_flattened().iter().zip(slot.tally.by_adapter.as_flattened()) {
+        for (job, own) in self
+            .job
+            .by_adapter
+            .as_flattened()
+            .iter()
+            .zip(slot.tally.by_adapter.as_flattened())
+        {
             job.take(own.take(u32::MAX));
         }
     }

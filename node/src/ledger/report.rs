@@ -41,8 +41,13 @@ pub struct PoolReport {
 impl PoolReport {
     /// None if the job has no pool.
     pub fn describe(self) -> Option<String> {
-        (self != Self::default())
-            .then(|| format!("pool: {}, {} missed", text::plural(self.hits, "hit"), text::count(self.misses)))
+        (self != Self::default()).then(|| {
+            format!(
+                "pool: {}, {} missed",
+                text::plural(self.hits, "hit"),
+                text::count(self.misses)
+            )
+        })
     }
 }
 
@@ -65,7 +70,10 @@ impl ProcessReport {
 
     /// `rank 7 (pid 1234)`.
     pub fn label(&self) -> String {
-        self.rank.map_or_else(|| format!("pid {}", self.pid), |rank| format!("rank {rank} (pid {})", self.pid))
+        self.rank.map_or_else(
+            || format!("pid {}", self.pid),
+            |rank| format!("rank {rank} (pid {})", self.pid),
+        )
     }
 }
 
@@ -85,9 +93,15 @@ impl Report {
     /// The job's peaks on this node, and who held most.
     pub fn summary(&self) -> String {
         let most = |peak: fn(&ProcessReport) -> u64, show: fn(u64) -> String| {
-            let process =
-                self.processes.iter().rev().max_by_key(|process| peak(process)).filter(|process| peak(process) > 0);
-            process.map(|process| format!("; most by {}, {}", process.label(), show(peak(process)))).unwrap_or_default()
+            let process = self
+                .processes
+                .iter()
+                .rev()
+                .max_by_key(|process| peak(process))
+                .filter(|process| peak(process) > 0);
+            process
+                .map(|process| format!("; most by {}, {}", process.label(), show(peak(process))))
+                .unwrap_or_default()
         };
         format!(
             "at most {}{}. At most {} registered{}{}",
@@ -95,7 +109,10 @@ impl Report {
             most(|process| process.qps.peak, text::count),
             text::bytes(self.registered.peak),
             most(|process| process.registered.peak, text::bytes),
-            self.pool.describe().map(|pool| format!("; {pool}")).unwrap_or_default(),
+            self.pool
+                .describe()
+                .map(|pool| format!("; {pool}"))
+                .unwrap_or_default(),
         )
     }
 
@@ -103,18 +120,26 @@ impl Report {
     pub fn read(file: &File, path: &Path) -> Option<Self> {
         let mut book = Book::new_box_zeroed().ok()?;
         file.read_exact_at(book.as_mut_bytes(), 0).ok()?;
-        (book.magic.load(Relaxed) == MAGIC).then(|| Self::of(&book, path, |index| sys::is_locked(file, index, 1)))
+        (book.magic.load(Relaxed) == MAGIC)
+            .then(|| Self::of(&book, path, |index| sys::is_locked(file, index, 1)))
     }
 
     pub(super) fn of(book: &Book, path: &Path, is_live: impl Fn(usize) -> bool) -> Self {
         let adapters = book.adapters.each_ref().map(|adapter| {
-            let bytes: Vec<_> =
-                adapter.text.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect();
+            let bytes: Vec<_> = adapter
+                .text
+                .iter()
+                .map(|byte| byte.load(Relaxed))
+                .take_while(|byte| *byte != 0)
+                .collect();
             text::printable(&String::from_utf8_lossy(&bytes))
         });
         let process = |(index, slot): (usize, &super::Slot)| {
             let live = is_live(index);
-            let level = |level: Level| Level { current: if live { level.current } else { 0 }, ..level };
+            let level = |level: Level| Level {
+                current: if live { level.current } else { 0 },
+                ..level
+            };
             ProcessReport {
                 pid: slot.pid.load(Relaxed),
                 rank: slot.rank_plus_one.load(Relaxed).checked_sub(1),
@@ -134,8 +159,13 @@ impl Report {
             .map(|((_, slot), _)| &slot.tally)
             .collect();
         let sum = |peak, part: &dyn Fn(&Tally) -> Level| {
-            let current = live.iter().fold(0, |sum: u64, tally| sum.saturating_add(part(tally).current));
-            Level { current, peak: current.max(peak) }
+            let current = live
+                .iter()
+                .fold(0, |sum: u64, tally| sum.saturating_add(part(tally).current));
+            Level {
+                current,
+                peak: current.max(peak),
+            }
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         Self {
@@ -148,20 +178,39 @@ impl Report {
             is_recorded: book.is_recorded.load(Relaxed) != 0,
             batch_job: Some(book.batch_job.load(Relaxed)).filter(|number| *number != 0),
             qps: sum(book.job.qps.level().peak, &|tally| tally.qps.level()),
-            registered: sum(book.job.registered.level().peak, &|tally| tally.registered.level()),
+            registered: sum(book.job.registered.level().peak, &|tally| {
+                tally.registered.level()
+            }),
             holdings: holdings(&book.job, &adapters, |adapter, kind, job| {
-                sum(job.peak, &|tally| tally.count(adapter, kind).map(super::Count::level).unwrap_or_default())
+                sum(job.peak, &|tally| {
+                    tally
+                        .count(adapter, kind)
+                        .map(super::Count::level)
+                        .unwrap_or_default()
+                })
             }),
             processes,
         }
     }
 }
 
-fn holdings(tally: &Tally, adapters: &[String], level: impl Fn(usize, Kind, Level) -> Level) -> Vec<Holding> {
+fn holdings(
+    tally: &Tally,
+    adapters: &[String],
+    level: impl Fn(usize, Kind, Level) -> Level,
+) -> Vec<Holding> {
     let mut found = Vec::new();
     for (index, (adapter, counts)) in adapters.iter().zip(&tally.by_adapter).enumerate() {
-        for (kind, count) in Kind::ALL.into_iter().zip(counts).filter(|(_, count)| count.level() != Level::default()) {
-            found.push(Holding { adapter: adapter.clone(), kind, qps: level(index, kind, count.level()) });
+        for (kind, count) in Kind::ALL
+            .into_iter()
+            .zip(counts)
+            .filter(|(_, count)| count.level() != Level::default())
+        {
+            found.push(Holding {
+                adapter: adapter.clone(),
+                kind,
+                qps: level(index, kind, count.level()),
+            });
         }
     }
     found

@@ -5,7 +5,9 @@
 //! never sleep or destroy here.
 
 use super::router::Refusal;
-use super::{Call, Device, count_memory, count_qp, count_ring, enter_command, release, through_public};
+use super::{
+    Call, Device, count_memory, count_qp, count_ring, enter_command, release, through_public,
+};
 use crate::lifecycle::with_rank;
 use crate::rank::Held;
 use crate::rings;
@@ -58,16 +60,28 @@ command! {
 
 /// # Safety
 /// `context` must be a running command's open context.
-unsafe fn on_context<'hook>(verb: &'static str, request: Request, context: &'hook Word) -> Call<'hook> {
+unsafe fn on_context<'hook>(
+    verb: &'static str,
+    request: Request,
+    context: &'hook Word,
+) -> Call<'hook> {
     // SAFETY: the context stays open while its command runs.
-    Call { verb, request, device: unsafe { Device::new(context) } }
+    Call {
+        verb,
+        request,
+        device: unsafe { Device::new(context) },
+    }
 }
 
 /// # Safety
 /// `pd` must be a running command's live PD.
 unsafe fn on_pd<'hook>(verb: &'static str, request: Request, pd: &'hook Word) -> Call<'hook> {
     // SAFETY: the PD keeps its context open while the command runs.
-    Call { verb, request, device: unsafe { Device::of(pd) } }
+    Call {
+        verb,
+        request,
+        device: unsafe { Device::of(pd) },
+    }
 }
 
 /// Before rdma-core 30, the third argument of an extended command was a structure's size, and not its attributes.
@@ -84,19 +98,29 @@ unsafe fn create_qp([pd, qp, attributes, ..]: &Words, real: impl FnOnce() -> c_i
     // SAFETY: the first argument is the PD and the third the attributes, in every release.
     let (attributes, call) = unsafe {
         let attributes = attributes.cast::<QpInitAttr>().read();
-        (attributes, on_pd("ibv_create_qp", Request::Qp(Some(attributes.cap)), pd))
+        (
+            attributes,
+            on_pd("ibv_create_qp", Request::Qp(Some(attributes.cap)), pd),
+        )
     };
     let status = create_and_count(call, real, || attributes.qp_type);
     count_ring(status, call.device, qp.addr(), || rings::of_qp(&attributes))
 }
 
-fn create_and_count(call: Call, real: impl FnOnce() -> c_int, qp_type: impl FnOnce() -> u32) -> c_int {
+fn create_and_count(
+    call: Call,
+    real: impl FnOnce() -> c_int,
+    qp_type: impl FnOnce() -> u32,
+) -> c_int {
     let attempt = || match real() {
         0 => {
             count_qp(call.device, qp_type());
             Ok(())
         }
-        errno => Err(Refusal { errno, firmware: None }),
+        errno => Err(Refusal {
+            errno,
+            firmware: None,
+        }),
     };
     match call.within_quota(attempt) {
         Some(Ok(())) => 0,
@@ -105,13 +129,22 @@ fn create_and_count(call: Call, real: impl FnOnce() -> c_int, qp_type: impl FnOn
     }
 }
 
-unsafe fn create_extended_qp([context, qp, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn create_extended_qp(
+    [context, qp, attributes, ..]: &Words,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
     // SAFETY: the first argument is the context, and the second starts with the QP, filled in on success.
     unsafe {
         let attributes = attributes_at::<QpInitAttr>(*attributes);
-        let call = on_context("ibv_create_qp_ex", Request::Qp(attributes.map(|wanted| wanted.cap)), context);
+        let call = on_context(
+            "ibv_create_qp_ex",
+            Request::Qp(attributes.map(|wanted| wanted.cap)),
+            context,
+        );
         let status = create_and_count(call, real, || (*qp.cast::<Qp>()).qp_type);
-        count_ring(status, call.device, qp.addr(), || attributes.as_ref().map_or(0, rings::of_qp))
+        count_ring(status, call.device, qp.addr(), || {
+            attributes.as_ref().map_or(0, rings::of_qp)
+        })
     }
 }
 
@@ -131,11 +164,24 @@ unsafe fn destroy_qp([qp, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
     unsafe { super::destroy_qp(qp.cast(), || (real(), false)) }
 }
 
-unsafe fn create_cq([context, entries, _, _, cq, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn create_cq(
+    [context, entries, _, _, cq, ..]: &Words,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
     let entries = entries.addr() as u32;
     // SAFETY: the first argument is the context.
-    let call = unsafe { on_context("ibv_create_cq", Request::Cq { entries: Some(entries) }, context) };
-    count_ring(call.watch_command(real()), call.device, cq.addr(), || rings::of_cq(entries, false))
+    let call = unsafe {
+        on_context(
+            "ibv_create_cq",
+            Request::Cq {
+                entries: Some(entries),
+            },
+            context,
+        )
+    };
+    count_ring(call.watch_command(real()), call.device, cq.addr(), || {
+        rings::of_cq(entries, false)
+    })
 }
 
 unsafe fn create_extended_cq(words: &Words, real: impl FnOnce() -> c_int) -> c_int {
@@ -143,15 +189,32 @@ unsafe fn create_extended_cq(words: &Words, real: impl FnOnce() -> c_int) -> c_i
     // SAFETY: the first argument is the context, and the second the attributes, which start with the size.
     let (entries, call) = unsafe {
         let entries = attributes.cast::<u32>().read();
-        (entries, on_context("ibv_create_cq_ex", Request::Cq { entries: Some(entries) }, context))
+        (
+            entries,
+            on_context(
+                "ibv_create_cq_ex",
+                Request::Cq {
+                    entries: Some(entries),
+                },
+                context,
+            ),
+        )
     };
     let status = call.watch_command(real());
     // SAFETY: the third argument is the CQ, which now starts with its context. From rdma-core 59 it is null or
     // points to a structure that starts with a length, and the CQ is the fourth.
     let is_cq_third = !third.is_null() && unsafe { third.cast::<Word>().read() } == *context;
-    let (cq, command, command_size) = if is_cq_third { (third, fourth, fifth) } else { (fourth, fifth, sixth) };
+    let (cq, command, command_size) = if is_cq_third {
+        (third, fourth, fifth)
+    } else {
+        (fourth, fifth, sixth)
+    };
     // SAFETY: in every release, the kernel's command and its size follow the CQ.
-    let ring = || rings::of_cq(entries, unsafe { has_wide_completions(*command, command_size.addr()) });
+    let ring = || {
+        rings::of_cq(entries, unsafe {
+            has_wide_completions(*command, command_size.addr())
+        })
+    };
     count_ring(status, call.device, cq.addr(), ring)
 }
 
@@ -166,22 +229,43 @@ unsafe fn has_wide_completions(command: Word, size: usize) -> bool {
         return false;
     }
     // SAFETY: the field lies within the command.
-    unsafe { command.byte_add(ENTRY_SIZE_AT).cast::<u32>().read_unaligned() == 128 }
+    unsafe {
+        command
+            .byte_add(ENTRY_SIZE_AT)
+            .cast::<u32>()
+            .read_unaligned()
+            == 128
+    }
 }
 
 unsafe fn create_srq([pd, srq, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the first argument is the PD, and the third the attributes.
     let (wanted, call) = unsafe {
         let wanted = attributes.cast::<SrqInitAttr>().read();
-        (wanted, on_pd("ibv_create_srq", Request::Srq(Some((wanted.max_wr, wanted.max_sge))), pd))
+        (
+            wanted,
+            on_pd(
+                "ibv_create_srq",
+                Request::Srq(Some((wanted.max_wr, wanted.max_sge))),
+                pd,
+            ),
+        )
     };
-    count_ring(call.watch_command(real()), call.device, srq.addr(), || rings::of_srq(wanted.max_wr, wanted.max_sge))
+    count_ring(call.watch_command(real()), call.device, srq.addr(), || {
+        rings::of_srq(wanted.max_wr, wanted.max_sge)
+    })
 }
 
-unsafe fn create_extended_srq([context, srq, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn create_extended_srq(
+    [context, srq, attributes, ..]: &Words,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
     // SAFETY: the first argument is the context, and the attributes start as those of a plain SRQ do.
     let (wanted, call) = unsafe {
-        (attributes_at::<SrqInitAttr>(*attributes), on_context("ibv_create_srq_ex", Request::Srq(None), context))
+        (
+            attributes_at::<SrqInitAttr>(*attributes),
+            on_context("ibv_create_srq_ex", Request::Srq(None), context),
+        )
     };
     let bytes = || wanted.map_or(0, |wanted| rings::of_srq(wanted.max_wr, wanted.max_sge));
     count_ring(call.watch_command(real()), call.device, srq.addr(), bytes)
@@ -197,16 +281,28 @@ unsafe fn create_ah([pd, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
     unsafe { on_pd("ibv_create_ah", Request::Other, pd) }.watch_command(real())
 }
 
-unsafe fn register([pd, _, length, _, access, region, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn register(
+    [pd, _, length, _, access, region, ..]: &Words,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
     // SAFETY: the first argument is the PD.
     unsafe { register_and_count(pd, region.addr(), length.addr(), access.addr() as u32, real) }
 }
 
-unsafe fn register_extended([pd, region, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn register_extended(
+    [pd, region, attributes, ..]: &Words,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
     // SAFETY: the first argument is the PD, and the third the attributes, which start with the length and the access.
     unsafe {
         let attributes = attributes.cast::<usize>();
-        register_and_count(pd, region.addr(), attributes.read(), attributes.add(1).cast::<u32>().read(), real)
+        register_and_count(
+            pd,
+            region.addr(),
+            attributes.read(),
+            attributes.add(1).cast::<u32>().read(),
+            real,
+        )
     }
 }
 
@@ -220,7 +316,15 @@ unsafe fn register_and_count(
     real: impl FnOnce() -> c_int,
 ) -> c_int {
     // SAFETY: the PD is live.
-    let call = unsafe { on_pd("ibv_reg_mr", Request::Memory { bytes: length as u64 }, pd) };
+    let call = unsafe {
+        on_pd(
+            "ibv_reg_mr",
+            Request::Memory {
+                bytes: length as u64,
+            },
+            pd,
+        )
+    };
     // On an older kernel the extended command falls back to the plain one, which then does the counting.
     let (status, is_counted) = through_public(real);
     if status == 0 && !is_counted {
@@ -229,7 +333,10 @@ unsafe fn register_and_count(
     call.watch_command(status)
 }
 
-unsafe fn register_dmabuf([pd, _, length, _, _, _, region, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn register_dmabuf(
+    [pd, _, length, _, _, _, region, ..]: &Words,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
     // SAFETY: the first argument is the PD. The memory is a device's, so no limit of the host's explains a failure.
     let device = unsafe { Device::of(pd) };
     let status = real();

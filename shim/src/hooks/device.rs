@@ -47,19 +47,27 @@ impl<'hook> Device<'hook> {
     /// Some providers map their rings from the device, and a ring left mapped keeps everything alive until exit.
     pub fn frees_all_at_close(self) -> bool {
         let name = self.name();
-        !["rxe", "siw", "qib", "hfi1", "efa"].iter().any(|provider| name.starts_with(provider))
+        !["rxe", "siw", "qib", "hfi1", "efa"]
+            .iter()
+            .any(|provider| name.starts_with(provider))
     }
 
     /// udev may have renamed it, so any Mellanox adapter counts unless it has the name of an older kind.
     pub fn is_mlx5(self, vendor: u32) -> bool {
-        let is_older = |device: &abi::Device| device.name.starts_with(b"mlx4") || device.name.starts_with(b"mthca");
+        let is_older = |device: &abi::Device| {
+            device.name.starts_with(b"mlx4") || device.name.starts_with(b"mthca")
+        };
         abi::MELLANOX.contains(&vendor) && !self.device().is_some_and(is_older)
     }
 
     pub fn has_unread_event(self) -> bool {
         // SAFETY: the context is open, and `poll` gets one valid entry.
         unsafe {
-            let mut events = libc::pollfd { fd: Context::async_fd(self.0.as_ptr()), events: libc::POLLIN, revents: 0 };
+            let mut events = libc::pollfd {
+                fd: Context::async_fd(self.0.as_ptr()),
+                events: libc::POLLIN,
+                revents: 0,
+            };
             libc::poll(&mut events, 1, 0) != 0
         }
     }
@@ -69,7 +77,13 @@ impl<'hook> Device<'hook> {
             abi::QPT_RC => Kind::Rc,
             abi::QPT_UD => Kind::Ud,
             abi::QPT_XRC_SEND | abi::QPT_XRC_RECV => Kind::Xrc,
-            abi::QPT_DRIVER if self.device().is_some_and(|device| device.name.starts_with(b"mlx5")) => Kind::Dc,
+            abi::QPT_DRIVER
+                if self
+                    .device()
+                    .is_some_and(|device| device.name.starts_with(b"mlx5")) =>
+            {
+                Kind::Dc
+            }
             _ => Kind::Other,
         }
     }

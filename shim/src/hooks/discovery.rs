@@ -28,7 +28,15 @@ fn no_devices() -> *mut *const Device {
 }
 
 fn is_missing(name: &'static std::ffi::CStr) -> bool {
-    quietly(|| Symbol { name, version: None, library: LIBIBVERBS }.find().is_none()) == Some(true)
+    quietly(|| {
+        Symbol {
+            name,
+            version: None,
+            library: LIBIBVERBS,
+        }
+        .find()
+        .is_none()
+    }) == Some(true)
 }
 
 #[unsafe(no_mangle)]
@@ -53,7 +61,10 @@ unsafe extern "C-unwind" fn ibv_get_device_list(count: *mut c_int) -> *mut *cons
     let list = unsafe { real::ibv_get_device_list(count) };
     if !list.is_null() && quietly(|| std::env::var_os("QPGUARD_ROUTE").is_some()) == Some(true) {
         // SAFETY: the list is ours until we return it.
-        with_rank(|rank| rank.routed_adapter().map(|wanted| unsafe { move_to_front(list, wanted) }));
+        with_rank(|rank| {
+            rank.routed_adapter()
+                .map(|wanted| unsafe { move_to_front(list, wanted) })
+        });
     }
     list
 }

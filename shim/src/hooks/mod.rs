@@ -38,7 +38,11 @@ thread_local!(static LAYER: Cell<Layer> = const { Cell::new(Layer::None) });
 fn through_public<T>(call: impl FnOnce() -> T) -> (T, bool) {
     let outer = LAYER.replace(Layer::Public);
     let result = call();
-    let counted = LAYER.replace(if outer == Layer::None { outer } else { Layer::Counted }) == Layer::Counted;
+    let counted = LAYER.replace(if outer == Layer::None {
+        outer
+    } else {
+        Layer::Counted
+    }) == Layer::Counted;
     (result, counted)
 }
 
@@ -78,7 +82,9 @@ impl Call<'_> {
     /// For a command that creates something which we do not count.
     fn watch_command(self, status: c_int) -> c_int {
         match (status, self.request) {
-            (0, Request::Cq { .. } | Request::Srq(_)) => _ = with_rank(|rank| rank.reporter.created(false)),
+            (0, Request::Cq { .. } | Request::Srq(_)) => {
+                _ = with_rank(|rank| rank.reporter.created(false))
+            }
             (0, _) => {}
             (errno, _) => self.failed(errno, None),
         }
@@ -96,9 +102,14 @@ impl Call<'_> {
 /// `through_public`, once more if parked QPs may have been in the way: a cgroup counts them with everything else.
 fn with_room<T>(call: impl Fn() -> *mut T) -> (*mut T, bool) {
     let first = through_public(&call);
-    let is_out_of_room =
-        first.0.is_null() && matches!(errno(), libc::ENOMEM | libc::EAGAIN) && LAYER.get() == Layer::None;
-    if is_out_of_room && pooling::give_back(|_| true) { through_public(call) } else { first }
+    let is_out_of_room = first.0.is_null()
+        && matches!(errno(), libc::ENOMEM | libc::EAGAIN)
+        && LAYER.get() == Layer::None;
+    if is_out_of_room && pooling::give_back(|_| true) {
+        through_public(call)
+    } else {
+        first
+    }
 }
 
 /// Diagnoses a failure, unless a public hook above us will.
@@ -155,10 +166,18 @@ fn count_memory(device: Option<Device>, region: usize, bytes: usize, access: u32
 }
 
 /// Counts the ring of a queue as registered memory, if `status` says that it was created. Returns `status`.
-fn count_ring(status: c_int, device: Option<Device>, queue: usize, bytes_on_mlx5: impl FnOnce() -> u64) -> c_int {
+fn count_ring(
+    status: c_int,
+    device: Option<Device>,
+    queue: usize,
+    bytes_on_mlx5: impl FnOnce() -> u64,
+) -> c_int {
     if let (0, Some(device)) = (status, device) {
         with_rank(|rank| {
-            if rank.open_device(device).is_some_and(|open| device.is_mlx5(open.vendor())) {
+            if rank
+                .open_device(device)
+                .is_some_and(|open| device.is_mlx5(open.vendor()))
+            {
                 rank.memory_registered(device, queue, bytes_on_mlx5());
             }
         });

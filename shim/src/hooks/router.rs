@@ -40,8 +40,15 @@ pub(super) fn count(rank: &Rank, device: Device, kind: Kind) {
 
 impl Call<'_> {
     /// One try within the quota. None if the quota refuses. The outermost hook makes the claim.
-    pub(super) fn within_quota<T>(self, attempt: impl FnOnce() -> Result<T, Refusal>) -> Option<Result<T, Refusal>> {
-        let is_claimed = if LAYER.get() == Layer::None { with_quota(|rank| rank.claim_qp()).flatten() } else { None };
+    pub(super) fn within_quota<T>(
+        self,
+        attempt: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Option<Result<T, Refusal>> {
+        let is_claimed = if LAYER.get() == Layer::None {
+            with_quota(|rank| rank.claim_qp()).flatten()
+        } else {
+            None
+        };
         match is_claimed {
             None => Some(attempt()),
             Some(false) => None,
@@ -59,7 +66,9 @@ impl Call<'_> {
     /// Fails as a full adapter would.
     pub(super) fn over_quota(self) -> c_int {
         with_rank(|rank| {
-            self.device.map(|device| crate::diagnose::over_quota(rank, &self.failure(device, libc::ENOMEM, None)))
+            self.device.map(|device| {
+                crate::diagnose::over_quota(rank, &self.failure(device, libc::ENOMEM, None))
+            })
         });
         set_errno(libc::ENOMEM);
         libc::ENOMEM
@@ -87,13 +96,21 @@ impl Call<'_> {
 
     /// Returns whether another try may succeed. `refusal` is None for the quota's.
     fn makes_room(self, refusal: Option<Refusal>, wait: &mut Wait) -> bool {
-        if refusal.is_none_or(|refusal| refusal.errno != libc::EINVAL) && pooling::give_back(|_| true) {
+        if refusal.is_none_or(|refusal| refusal.errno != libc::EINVAL)
+            && pooling::give_back(|_| true)
+        {
             return true;
         }
         let pause = refusal.zip(self.device).and_then(|(refusal, device)| {
-            with_rank(|rank| wait.next_pause(rank, || self.failure(device, refusal.errno, refusal.firmware)))?
+            with_rank(|rank| {
+                wait.next_pause(rank, || {
+                    self.failure(device, refusal.errno, refusal.firmware)
+                })
+            })?
         });
-        pause.and_then(|pause| quietly(|| std::thread::sleep(pause))).is_some()
+        pause
+            .and_then(|pause| quietly(|| std::thread::sleep(pause)))
+            .is_some()
     }
 }
 
@@ -111,13 +128,24 @@ pub unsafe fn create_qp(
     unsafe {
         let asked = attributes.as_ref().map(|attributes| attributes.cap);
         let mut is_retry = false;
-        Call { verb, request: Request::Qp(asked), device }.route(|| {
+        Call {
+            verb,
+            request: Request::Qp(asked),
+            device,
+        }
+        .route(|| {
             // A provider may round the capacities up before it fails.
             if let Some(asked) = asked.filter(|_| std::mem::replace(&mut is_retry, true)) {
                 (*attributes).cap = asked;
             }
             let (qp, counted) = through_public(&call);
-            let qp_type = qp.as_ref().ok_or(Refusal { errno: errno(), firmware: None })?.qp_type;
+            let qp_type = qp
+                .as_ref()
+                .ok_or(Refusal {
+                    errno: errno(),
+                    firmware: None,
+                })?
+                .qp_type;
             if !counted {
                 count_qp(device, qp_type);
             }
@@ -135,7 +163,12 @@ pub unsafe fn patch(slot: *mut usize, ours: usize, original: &AtomicUsize) -> bo
     // SAFETY: as the caller promises. Other threads read the pointer whole.
     let slot = unsafe { AtomicUsize::from_ptr(slot) };
     let found = slot.load(Relaxed);
-    let is_known = || original.compare_exchange(0, found, Relaxed, Relaxed).err().is_none_or(|known| known == found);
+    let is_known = || {
+        original
+            .compare_exchange(0, found, Relaxed, Relaxed)
+            .err()
+            .is_none_or(|known| known == found)
+    };
     if found != 0 && found != ours && is_known() {
         slot.store(ours, std::sync::atomic::Ordering::Release);
     }
@@ -152,17 +185,26 @@ static CREATE_QP_EX: AtomicUsize = AtomicUsize::new(0);
 pub unsafe fn route_extended_creates(context: *mut Context) {
     // SAFETY: as the caller promises; `create_qp_ex_slot` checks that the context has the slot.
     unsafe {
-        Context::create_qp_ex_slot(context).map(|slot| patch(slot, create_qp_ex as *const () as usize, &CREATE_QP_EX))
+        Context::create_qp_ex_slot(context)
+            .map(|slot| patch(slot, create_qp_ex as *const () as usize, &CREATE_QP_EX))
     };
 }
 
-unsafe extern "C-unwind" fn create_qp_ex(context: *mut Context, attributes: *mut QpInitAttr) -> *mut Qp {
+unsafe extern "C-unwind" fn create_qp_ex(
+    context: *mut Context,
+    attributes: *mut QpInitAttr,
+) -> *mut Qp {
     // SAFETY: `patch` stored the original, which has this signature, before it put us in place.
     unsafe {
         let original = std::mem::transmute::<
             usize,
             unsafe extern "C-unwind" fn(*mut Context, *mut QpInitAttr) -> *mut Qp,
         >(CREATE_QP_EX.load(Relaxed));
-        create_qp("ibv_create_qp_ex", Device::new(&context), attributes, || original(context, attributes))
+        create_qp(
+            "ibv_create_qp_ex",
+            Device::new(&context),
+            attributes,
+            || original(context, attributes),
+        )
     }
 }

@@ -1,7 +1,9 @@
 //! The public verbs. Each takes what its manual page says, and returns what the real one did.
 
 use super::router::{self, create_qp};
-use super::{Call, Device, count_memory, destroy_qp, pooling, release, report, through_public, with_room};
+use super::{
+    Call, Device, count_memory, destroy_qp, pooling, release, report, through_public, with_room,
+};
 use crate::lifecycle::with_rank;
 use crate::real::errno;
 use qpguard_node::evidence::{Failure, Request};
@@ -71,7 +73,10 @@ unsafe extern "C-unwind" fn ibv_open_device(device: *const abi::Device) -> *mut 
 
 /// Private, but unchanged since rdma-core 21, and the way in for `mlx5dv_open_device` and for dlvsym callers.
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn verbs_open_device(device: *const abi::Device, private: Handle) -> *mut Context {
+unsafe extern "C-unwind" fn verbs_open_device(
+    device: *const abi::Device,
+    private: Handle,
+) -> *mut Context {
     // SAFETY: the arguments are the caller's own.
     unsafe { open(device, || real::verbs_open_device(device, private)) }
 }
@@ -82,7 +87,12 @@ unsafe extern "C-unwind" fn ibv_close_device(context: *mut Context) -> c_int {
     // Before the real verb: afterwards another thread may open a device at the same address.
     // SAFETY: the program passes an open device.
     let device = unsafe { Device::new(&context) };
-    with_rank(|rank| rank.device_closed(context as usize, device.is_some_and(Device::frees_all_at_close)));
+    with_rank(|rank| {
+        rank.device_closed(
+            context as usize,
+            device.is_some_and(Device::frees_all_at_close),
+        )
+    });
     // SAFETY: the argument is the program's own.
     unsafe { real::ibv_close_device(context) }
 }
@@ -92,7 +102,9 @@ unsafe extern "C-unwind" fn ibv_create_qp(pd: *mut Pd, attributes: *mut QpInitAt
     // SAFETY: the program passes a live PD and attributes.
     unsafe {
         pooling::take_or(pd, attributes, || {
-            create_qp("ibv_create_qp", Device::of(&pd), attributes, || real::ibv_create_qp(pd, attributes))
+            create_qp("ibv_create_qp", Device::of(&pd), attributes, || {
+                real::ibv_create_qp(pd, attributes)
+            })
         })
     }
 }
@@ -100,7 +112,13 @@ unsafe extern "C-unwind" fn ibv_create_qp(pd: *mut Pd, attributes: *mut QpInitAt
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_destroy_qp(qp: *mut Qp) -> c_int {
     // SAFETY: the program passes a live QP.
-    unsafe { if pooling::park(qp) { 0 } else { destroy_for_good(qp) } }
+    unsafe {
+        if pooling::park(qp) {
+            0
+        } else {
+            destroy_for_good(qp)
+        }
+    }
 }
 
 /// # Safety
@@ -122,7 +140,9 @@ unsafe extern "C-unwind" fn ibv_create_cq(
     let cq = unsafe {
         let call = Call {
             verb: "ibv_create_cq",
-            request: Request::Cq { entries: entries.try_into().ok() },
+            request: Request::Cq {
+                entries: entries.try_into().ok(),
+            },
             device: Device::new(&context),
         };
         call.watch(|| real::ibv_create_cq(context, entries, cq_context, channel, vector))
@@ -135,8 +155,17 @@ unsafe extern "C-unwind" fn ibv_create_cq(
 unsafe extern "C-unwind" fn ibv_create_srq(pd: *mut Pd, attributes: *mut SrqInitAttr) -> Handle {
     // SAFETY: the arguments are the program's own.
     unsafe {
-        let request = Request::Srq(attributes.as_ref().map(|wanted| (wanted.max_wr, wanted.max_sge)));
-        Call { verb: "ibv_create_srq", request, device: Device::of(&pd) }.watch(|| real::ibv_create_srq(pd, attributes))
+        let request = Request::Srq(
+            attributes
+                .as_ref()
+                .map(|wanted| (wanted.max_wr, wanted.max_sge)),
+        );
+        Call {
+            verb: "ibv_create_srq",
+            request,
+            device: Device::of(&pd),
+        }
+        .watch(|| real::ibv_create_srq(pd, attributes))
     }
 }
 
@@ -144,15 +173,31 @@ unsafe extern "C-unwind" fn ibv_create_srq(pd: *mut Pd, attributes: *mut SrqInit
 unsafe extern "C-unwind" fn ibv_create_comp_channel(context: *mut Context) -> Handle {
     // SAFETY: the argument is the program's own.
     unsafe {
-        Call { verb: "ibv_create_comp_channel", request: Request::Other, device: Device::new(&context) }
-            .watch(|| real::ibv_create_comp_channel(context))
+        Call {
+            verb: "ibv_create_comp_channel",
+            request: Request::Other,
+            device: Device::new(&context),
+        }
+        .watch(|| real::ibv_create_comp_channel(context))
     }
 }
 
-fn register(device: Option<Device>, length: usize, access: c_uint, call: impl Fn() -> Handle) -> Handle {
+fn register(
+    device: Option<Device>,
+    length: usize,
+    access: c_uint,
+    call: impl Fn() -> Handle,
+) -> Handle {
     let (region, counted) = with_room(call);
     if region.is_null() {
-        Call { verb: "ibv_reg_mr", request: Request::Memory { bytes: length as u64 }, device }.failed(errno(), None);
+        Call {
+            verb: "ibv_reg_mr",
+            request: Request::Memory {
+                bytes: length as u64,
+            },
+            device,
+        }
+        .failed(errno(), None);
     } else if !counted {
         count_memory(device, region as usize, length, access);
     }
@@ -160,9 +205,18 @@ fn register(device: Option<Device>, length: usize, access: c_uint, call: impl Fn
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn ibv_reg_mr(pd: *mut Pd, address: Handle, length: usize, access: c_uint) -> Handle {
+unsafe extern "C-unwind" fn ibv_reg_mr(
+    pd: *mut Pd,
+    address: Handle,
+    length: usize,
+    access: c_uint,
+) -> Handle {
     // SAFETY: the arguments are the program's own.
-    unsafe { register(Device::of(&pd), length, access, || real::ibv_reg_mr(pd, address, length, access)) }
+    unsafe {
+        register(Device::of(&pd), length, access, || {
+            real::ibv_reg_mr(pd, address, length, access)
+        })
+    }
 }
 
 /// What the header turns `ibv_reg_mr` into whenever the access flags are not a constant.
@@ -175,7 +229,11 @@ unsafe extern "C-unwind" fn ibv_reg_mr_iova2(
     access: c_uint,
 ) -> Handle {
     // SAFETY: the arguments are the program's own.
-    unsafe { register(Device::of(&pd), length, access, || real::ibv_reg_mr_iova2(pd, address, length, iova, access)) }
+    unsafe {
+        register(Device::of(&pd), length, access, || {
+            real::ibv_reg_mr_iova2(pd, address, length, iova, access)
+        })
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -21,8 +21,16 @@ pub struct Request {
 
 impl Request {
     pub fn validate(&self) -> Result<(), i32> {
-        let most = if matches!(self.driver, Driver::Qib { .. }) { 4 } else { 8 };
-        if self.count > most { Err(libc::EINVAL) } else { Ok(()) }
+        let most = if matches!(self.driver, Driver::Qib { .. }) {
+            4
+        } else {
+            8
+        };
+        if self.count > most {
+            Err(libc::EINVAL)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -57,12 +65,21 @@ impl Accounts {
     pub fn open() -> Self {
         let lock = File::open("/sys/class").unwrap();
         lock.lock().unwrap();
-        let mut book: Book = fs::read(BOOK).map(|json| serde_json::from_slice(&json).unwrap()).unwrap_or_default();
-        book.contexts.retain(|context| context.members.iter().any(lives));
-        let mut units: Vec<_> =
-            fs::read_dir("/sys/class/infiniband").unwrap().map(|entry| entry.unwrap().path()).collect();
+        let mut book: Book = fs::read(BOOK)
+            .map(|json| serde_json::from_slice(&json).unwrap())
+            .unwrap_or_default();
+        book.contexts
+            .retain(|context| context.members.iter().any(lives));
+        let mut units: Vec<_> = fs::read_dir("/sys/class/infiniband")
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
         units.sort();
-        Self { _lock: lock, book, units }
+        Self {
+            _lock: lock,
+            book,
+            units,
+        }
     }
 
     fn attribute(&self, unit: usize, name: &str) -> String {
@@ -70,25 +87,42 @@ impl Accounts {
     }
 
     fn free(&self, unit: usize) -> usize {
-        let taken = self.book.contexts.iter().filter(|context| context.unit == unit).count();
-        self.attribute(unit, "nctxts").trim().parse::<usize>().unwrap() - taken
+        let taken = self
+            .book
+            .contexts
+            .iter()
+            .filter(|context| context.unit == unit)
+            .count();
+        self.attribute(unit, "nctxts")
+            .trim()
+            .parse::<usize>()
+            .unwrap()
+            - taken
     }
 
     /// The unit and the context's number, or the real driver's errno.
     pub fn assign(&mut self, request: &Request) -> Result<(usize, usize), i32> {
         let (job, when_full) = match &request.driver {
             // Only the "packed" choice tells a busy adapter from one that is down.
-            Driver::Qib { packed } => {
-                ("", if *packed || request.unit.is_some() { libc::EBUSY } else { libc::ENETDOWN })
-            }
+            Driver::Qib { packed } => (
+                "",
+                if *packed || request.unit.is_some() {
+                    libc::EBUSY
+                } else {
+                    libc::ENETDOWN
+                },
+            ),
             Driver::Hfi1 { job } => (job.as_str(), libc::EBUSY),
         };
 
         // qib goes by the id alone, over all units. hfi1 also needs the same unit, job and count.
         let matches = |context: &&mut Context| {
-            let same_group =
-                (Some(context.unit), context.job.as_str(), context.count) == (request.unit, job, request.count);
-            request.count > 0 && context.count > 0 && context.id == request.id && (job.is_empty() || same_group)
+            let same_group = (Some(context.unit), context.job.as_str(), context.count)
+                == (request.unit, job, request.count);
+            request.count > 0
+                && context.count > 0
+                && context.id == request.id
+                && (job.is_empty() || same_group)
         };
         if let Some(context) = self.book.contexts.iter_mut().find(matches) {
             if context.count == request.count && context.members.len() < context.count.into() {
@@ -102,8 +136,11 @@ impl Accounts {
             request.unit.is_none_or(|wanted| wanted == *unit)
                 && self.attribute(*unit, "ports/1/state").contains("ACTIVE")
         };
-        let unit =
-            (0..self.units.len()).rev().filter(is_usable).max_by_key(|unit| self.free(*unit)).ok_or(libc::ENETDOWN)?;
+        let unit = (0..self.units.len())
+            .rev()
+            .filter(is_usable)
+            .max_by_key(|unit| self.free(*unit))
+            .ok_or(libc::ENETDOWN)?;
         if self.free(unit) == 0 {
             return Err(when_full);
         }
@@ -128,7 +165,12 @@ impl Drop for Accounts {
             fs::rename("/sys/class/next", path).unwrap();
         };
         replace(BOOK.into(), serde_json::to_string(&self.book).unwrap());
-        for (unit, folder) in self.units.iter().enumerate().filter(|(_, folder)| folder.join("nfreectxts").exists()) {
+        for (unit, folder) in self
+            .units
+            .iter()
+            .enumerate()
+            .filter(|(_, folder)| folder.join("nfreectxts").exists())
+        {
             replace(folder.join("nfreectxts"), format!("{}\n", self.free(unit)));
         }
     }

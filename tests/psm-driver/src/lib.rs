@@ -3,7 +3,12 @@
 //! It keeps the drivers' accounts across processes. A rank that gets a context prints it, holds it while the
 //! file `$PSM_HOLD` exists, and exits: there is no data path to go on to. With `$PSM_ASK_ONLY` set, every
 //! valid request is granted and no account is kept.
-#![allow(missing_abi, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc, clippy::missing_transmute_annotations)] // redhook's expansion
+#![allow(
+    missing_abi,
+    unsafe_op_in_unsafe_fn,
+    clippy::missing_safety_doc,
+    clippy::missing_transmute_annotations
+)] // redhook's expansion
 
 mod accounts;
 
@@ -14,7 +19,13 @@ use std::ffi::CStr;
 
 /// What follows `prefix` in the path that `fd` was opened by.
 fn device(fd: c_int, prefix: &str) -> Option<String> {
-    Some(std::fs::read_link(format!("/proc/self/fd/{fd}")).ok()?.to_str()?.strip_prefix(prefix)?.to_owned())
+    Some(
+        std::fs::read_link(format!("/proc/self/fd/{fd}"))
+            .ok()?
+            .to_str()?
+            .strip_prefix(prefix)?
+            .to_owned(),
+    )
 }
 
 fn word(bytes: &[u8], at: usize) -> u16 {
@@ -25,11 +36,16 @@ fn word(bytes: &[u8], at: usize) -> u16 {
 fn assign(request: Request) -> c_int {
     let granted = match std::env::var_os("PSM_ASK_ONLY") {
         Some(_) => request.validate().map(|()| (0, 0)),
-        None => request.validate().and_then(|()| Accounts::open().assign(&request)),
+        None => request
+            .validate()
+            .and_then(|()| Accounts::open().assign(&request)),
     };
     match granted {
         Ok((unit, number)) => {
-            println!("granted context={number} unit={unit} count={} id={}", request.count, request.id)
+            println!(
+                "granted context={number} unit={unit} count={} id={}",
+                request.count, request.id
+            )
         }
         Err(errno) => {
             // SAFETY: the location is valid for the life of the thread.

@@ -9,18 +9,30 @@ use std::io::Read;
 
 pub fn explain(arguments: &ExplainArguments) -> u8 {
     let read = |log: Box<dyn Read>| {
-        explain::explain(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).build(log))
+        explain::explain(
+            encoding_rs_io::DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .build(log),
+        )
     };
-    let found = match arguments.file.as_ref().filter(|file| file.as_os_str() != "-") {
+    let found = match arguments
+        .file
+        .as_ref()
+        .filter(|file| file.as_os_str() != "-")
+    {
         Some(file) => std::fs::File::open(file)
             .and_then(|log| read(Box::new(log)))
             .map_err(|error| format!("{}: {error}", file.display())),
         None => read(Box::new(std::io::stdin())).map_err(|error| error.to_string()),
     };
     match found {
-        Ok(found) if arguments.json => {
-            super::print(&format!("{:#}\n", json!({"causes": found.iter().map(as_json).collect::<Value>()})), 0)
-        }
+        Ok(found) if arguments.json => super::print(
+            &format!(
+                "{:#}\n",
+                json!({"causes": found.iter().map(as_json).collect::<Value>()})
+            ),
+            0,
+        ),
         Ok(found) => super::print(&as_text(&found), 0),
         Err(error) => {
             crate::tell(&error);
@@ -42,12 +54,21 @@ fn as_json(found: &Explanation) -> Value {
 
 fn as_text(found: &[Explanation]) -> String {
     let mut text = String::new();
-    for Explanation { cause, confidence, evidence } in found {
+    for Explanation {
+        cause,
+        confidence,
+        evidence,
+    } in found
+    {
         text += &format!("[{}] {}\n", cause.id(), confidence.name());
         for (times, line) in evidence {
             text += &format!(
                 "  evidence  {line}{}\n",
-                if *times > 1 { format!("  ({} lines like it)", count(*times)) } else { String::new() }
+                if *times > 1 {
+                    format!("  ({} lines like it)", count(*times))
+                } else {
+                    String::new()
+                }
             );
         }
         if *confidence != Confidence::Certain {
@@ -56,7 +77,9 @@ fn as_text(found: &[Explanation]) -> String {
         text += &format!("  fix       {}\n\n", cause.fix());
     }
     text + match found.first() {
-        None => "No line here is a known sign of an adapter running out. The node's dmesg may have one.\n",
+        None => {
+            "No line here is a known sign of an adapter running out. The node's dmesg may have one.\n"
+        }
         Some(best) if best.confidence == Confidence::Certain => "",
         Some(_) => {
             "To be sure, run the job as `mpirun qpguard --mode observe ./app`: it reads the limits at the moment of failure.\n"

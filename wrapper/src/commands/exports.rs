@@ -10,17 +10,31 @@ use qpguard_node::env::{Env, NOTICE, RECORD};
 use rustix::process::{Resource, getrlimit};
 
 pub fn exports(arguments: ExportsArguments) -> u8 {
-    let ExportsArguments { format, options, command } = arguments;
+    let ExportsArguments {
+        format,
+        options,
+        command,
+    } = arguments;
     let env = Env::current();
     let is_in_batch_job = env.has("SLURM_JOB_ID") || env.has("SGE_JOB_SPOOL_DIR");
-    let run = Run { options, command, ..Run::default() };
+    let run = Run {
+        options,
+        command,
+        ..Run::default()
+    };
     let prepared = match prepare_safely(&run, Purpose::Export { is_in_batch_job }) {
         Ok(prepared) => prepared,
         Err(Stop { message, is_strict }) => {
             // Slurm shows a TaskProlog's `print` lines and drops its stderr.
-            let lines = message.lines().filter(|_| format == Format::Slurm).map(|line| format!("print {line}\n"));
+            let lines = message
+                .lines()
+                .filter(|_| format == Format::Slurm)
+                .map(|line| format!("print {line}\n"));
             qpguard_node::sys::say(&message);
-            return super::print(&lines.collect::<String>(), if is_strict { WRAPPER_FAILED } else { USAGE });
+            return super::print(
+                &lines.collect::<String>(),
+                if is_strict { WRAPPER_FAILED } else { USAGE },
+            );
         }
     };
 
@@ -33,7 +47,10 @@ pub fn exports(arguments: ExportsArguments) -> u8 {
     }
     if format == Format::Slurm && prepared.has_shim && !prepared.speech.is_empty() {
         // A TaskProlog's stdout is the job's, so the shim says these on the task's stderr as it starts.
-        changes.push((NOTICE.into(), Some(prepared.speech.replace('\n', "\t").into())));
+        changes.push((
+            NOTICE.into(),
+            Some(prepared.speech.replace('\n', "\t").into()),
+        ));
     } else {
         qpguard_node::sys::say(&prepared.speech);
     }
@@ -49,7 +66,9 @@ fn raise_memlock(format: Format) -> String {
     match format {
         // Slurm sets the task's soft limit from this variable. The `U` makes it do so under any slurm.conf.
         Format::Slurm => {
-            let hard = getrlimit(Resource::Memlock).maximum.unwrap_or(libc::RLIM_INFINITY);
+            let hard = getrlimit(Resource::Memlock)
+                .maximum
+                .unwrap_or(libc::RLIM_INFINITY);
             format!("export SLURM_RLIMIT_MEMLOCK=U{hard}\n")
         }
         Format::Sh => "ulimit -S -l \"$(ulimit -H -l)\" 2>/dev/null || :;\n".into(),
@@ -65,13 +84,18 @@ fn lines(changes: &Changes, format: Format) -> String {
             return is_name.then(|| {
                 format!(
                     "{} {name}{}\n",
-                    if format == Format::Csh { "unsetenv" } else { "unset" },
+                    if format == Format::Csh {
+                        "unsetenv"
+                    } else {
+                        "unset"
+                    },
                     if format == Format::Slurm { "" } else { ";" }
                 )
             });
         };
-        let value =
-            value.to_str().filter(|value| is_name && (format == Format::Sh || !value.contains(['\n', '\r'])))?;
+        let value = value
+            .to_str()
+            .filter(|value| is_name && (format == Format::Sh || !value.contains(['\n', '\r'])))?;
         Some(match format {
             Format::Sh => format!("export {name}={};\n", quote::sh(value)),
             Format::Csh => format!("setenv {name} {};\n", quote::csh(value)),

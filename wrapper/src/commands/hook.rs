@@ -14,12 +14,26 @@ use std::os::unix::process::CommandExt;
 
 pub fn hook(hook: Hook) -> u8 {
     let lines = match hook {
-        Hook::Rank { command } => return super::run::run(&Run { command, ..Run::default() }, Purpose::ForkAgent),
+        Hook::Rank { command } => {
+            return super::run::run(
+                &Run {
+                    command,
+                    ..Run::default()
+                },
+                Purpose::ForkAgent,
+            );
+        }
         Hook::Prolog => prolog(),
         Hook::Epilog { job, user } if user == rustix::process::geteuid().as_raw() => epilog(job),
         Hook::Epilog { job, user } => epilog_as(user, job),
     };
-    super::print(&lines.lines().map(|line| text::printable(line) + "\n").collect::<String>(), 0)
+    super::print(
+        &lines
+            .lines()
+            .map(|line| text::printable(line) + "\n")
+            .collect::<String>(),
+        0,
+    )
 }
 
 fn prolog() -> String {
@@ -35,9 +49,15 @@ fn prolog() -> String {
 }
 
 fn epilog(job: u64) -> String {
-    let Some(folder) = Folder::open() else { return String::new() };
+    let Some(folder) = Folder::open() else {
+        return String::new();
+    };
     ledger::sweep(&folder);
-    folder.close_batch_job(job).lines().map(|line| format!("job {job}: {line}\n")).collect()
+    folder
+        .close_batch_job(job)
+        .lines()
+        .map(|line| format!("job {job}: {line}\n"))
+        .collect()
 }
 
 /// Root does not touch a user's files: the user does, and root only passes the text on.
@@ -46,11 +66,25 @@ fn epilog_as(user: u32, job: u64) -> String {
     let has_files = std::fs::symlink_metadata(format!("{SHARED_MEMORY}/{PREFIX}{user}")).is_ok();
     let mut command = std::process::Command::new("/proc/self/exe");
     command
-        .args(["hook", "epilog", "--job", &job.to_string(), "--user", &user.to_string()])
+        .args([
+            "hook",
+            "epilog",
+            "--job",
+            &job.to_string(),
+            "--user",
+            &user.to_string(),
+        ])
         .env_clear()
         .current_dir("/")
         .uid(user)
         .gid(NO_GROUP);
-    let output = has_files.then(|| helper::output(&mut command)).flatten().unwrap_or_default();
-    output.lines().filter(|line| line.starts_with(&format!("job {job}: "))).map(|line| format!("{line}\n")).collect()
+    let output = has_files
+        .then(|| helper::output(&mut command))
+        .flatten()
+        .unwrap_or_default();
+    output
+        .lines()
+        .filter(|line| line.starts_with(&format!("job {job}: ")))
+        .map(|line| format!("{line}\n"))
+        .collect()
 }

@@ -21,12 +21,18 @@ pub fn dispatch(command: Command) -> u8 {
         Command::Status(arguments) => status::status(&arguments),
         Command::Exports(arguments) => exports::exports(arguments),
         Command::Hook(arguments) => hook::hook(arguments),
-        Command::QueryAdapters { names } => print(&format!("\n{}\n", serde_json::json!(crate::node::query(&names))), 0),
+        Command::QueryAdapters { names } => print(
+            &format!("\n{}\n", serde_json::json!(crate::node::query(&names))),
+            0,
+        ),
     }
 }
 
 /// Returns `status` if the text could be written.
 fn print(text: &str, status: u8) -> u8 {
     let mut stdout = std::io::stdout();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_or(USAGE, |()| status)
+    stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+        .map_or(USAGE, |()| status)
 }

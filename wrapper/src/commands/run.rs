@@ -20,13 +20,22 @@ pub fn run(run: &Run, purpose: Purpose) -> u8 {
     if run.dry_run {
         prepared.hydra.iter_mut().for_each(pmi::Proxy::finalize);
         let lines = prepared.variables.iter().filter_map(|(name, value)| {
-            Some(format!("{name}={}\n", text::printable(&value.as_ref()?.to_string_lossy())))
+            Some(format!(
+                "{name}={}\n",
+                text::printable(&value.as_ref()?.to_string_lossy())
+            ))
         });
         return super::print(&lines.collect::<String>(), 0);
     }
     if prepared.mode == Mode::Act {
         let memlock = getrlimit(Resource::Memlock);
-        let _ = setrlimit(Resource::Memlock, Rlimit { current: memlock.maximum, ..memlock });
+        let _ = setrlimit(
+            Resource::Memlock,
+            Rlimit {
+                current: memlock.maximum,
+                ..memlock
+            },
+        );
     }
     exec::exec(
         prepared.file.as_ref().unwrap_or(&run.command[0]),

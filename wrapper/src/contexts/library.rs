@@ -35,7 +35,11 @@ impl Library {
     }
 
     pub fn chip(self) -> Chip {
-        if self == Self::Psm { Chip::TrueScale } else { Chip::OmniPath }
+        if self == Self::Psm {
+            Chip::TrueScale
+        } else {
+            Chip::OmniPath
+        }
     }
 
     /// The most ranks that the driver lets share a context.
@@ -77,9 +81,11 @@ impl Library {
     pub fn number(self, settings: Settings, name: &str) -> Option<i64> {
         let text = settings.get(name)?.trim();
         match self {
-            Self::Psm2 => {
-                text.parse().or_else(|_| i32::from_str_radix(text.trim_start_matches("0x"), 16)).ok().map(i64::from)
-            }
+            Self::Psm2 => text
+                .parse()
+                .or_else(|_| i32::from_str_radix(text.trim_start_matches("0x"), 16))
+                .ok()
+                .map(i64::from),
             Self::Psm | Self::Opx => leading_number(text),
         }
     }
@@ -97,10 +103,19 @@ impl Library {
 
 /// C's `strtol` with base 0: digits up to the first other character, and `010` is 8.
 fn leading_number(text: &str) -> Option<i64> {
-    let (sign, text) = text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
-    let (radix, text) =
-        text.strip_prefix("0x").map_or((if text.starts_with('0') { 8 } else { 10 }, text), |rest| (16, rest));
-    Some(sign * i64::from(i32::from_str_radix(text.split(|c: char| !c.is_digit(radix)).next()?, radix).ok()?))
+    let (sign, text) = text
+        .strip_prefix('-')
+        .map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
+    let (radix, text) = text
+        .strip_prefix("0x")
+        .map_or((if text.starts_with('0') { 8 } else { 10 }, text), |rest| {
+            (16, rest)
+        });
+    Some(
+        sign * i64::from(
+            i32::from_str_radix(text.split(|c: char| !c.is_digit(radix)).next()?, radix).ok()?,
+        ),
+    )
 }
 
 /// The user's own say on sharing.
@@ -118,20 +133,38 @@ impl Wishes {
     pub fn read(library: Library, settings: Settings, default_ratio: u64) -> Self {
         let (variables, mut stated) = (library.variables(), Vec::new());
         let mut at_least_one = |names: &[&str]| {
-            let (name, number) = names.iter().find_map(|name| Some((name, library.number(settings, name)?)))?;
+            let (name, number) = names
+                .iter()
+                .find_map(|name| Some((name, library.number(settings, name)?)))?;
             stated.extend(settings.describe(name));
             Some(number.max(1) as u64)
         };
         let cap = at_least_one(variables.cap);
         let ratio = at_least_one(&[variables.ranks_per_context]);
-        let switch = variables.sharing.iter().find_map(|name| Some((*name, library.switch(settings, name)?)));
-        let multi_ep =
-            (library == Library::Psm2 && library.switch(settings, MULTI_EP) == Some(true)).then_some(MULTI_EP);
+        let switch = variables
+            .sharing
+            .iter()
+            .find_map(|name| Some((*name, library.switch(settings, name)?)));
+        let multi_ep = (library == Library::Psm2
+            && library.switch(settings, MULTI_EP) == Some(true))
+        .then_some(MULTI_EP);
         let shares = switch.map_or(library != Library::Opx, |(_, on)| on) && multi_ep.is_none();
-        let changed = switch.filter(|(_, on)| !on || library == Library::Opx).map(|(name, _)| name);
-        stated.extend(changed.into_iter().chain(multi_ep).filter_map(|name| settings.describe(name)));
+        let changed = switch
+            .filter(|(_, on)| !on || library == Library::Opx)
+            .map(|(name, _)| name);
+        stated.extend(
+            changed
+                .into_iter()
+                .chain(multi_ep)
+                .filter_map(|name| settings.describe(name)),
+        );
         let ratio = ratio.or((library == Library::Opx).then_some(default_ratio.max(1)));
-        Self { private: !shares, cap, ranks_per_context: ratio.map(|ratio| ratio.min(library.highest_ratio())), stated }
+        Self {
+            private: !shares,
+            cap,
+            ranks_per_context: ratio.map(|ratio| ratio.min(library.highest_ratio())),
+            stated,
+        }
     }
 
     /// How many contexts the library asks for, where it sees `total`. None if it, or the driver, refuses.
@@ -140,7 +173,9 @@ impl Wishes {
             return Some(ranks);
         }
         let allowed = self.cap.map_or(total, |cap| cap.min(total));
-        let groups = self.ranks_per_context.map_or(allowed.min(ranks), |ratio| ranks.div_ceil(ratio));
+        let groups = self
+            .ranks_per_context
+            .map_or(allowed.min(ranks), |ratio| ranks.div_ceil(ratio));
         (groups <= allowed && ranks.div_ceil(groups) <= library.highest_ratio()).then_some(groups)
     }
 }

@@ -48,7 +48,9 @@ pub struct Refusal {
 /// Rounding ranks / (cores / contexts) up would let six 8-rank jobs on 48 cores claim 18 of 16.
 pub fn fair_share(own_cores: u64, cores: u64, contexts: u64, highest_ratio: u64) -> u64 {
     let ratio = highest_ratio.min(cores / contexts + 1);
-    own_cores.div_ceil(ratio).max(contexts.saturating_sub(cores.saturating_sub(own_cores)))
+    own_cores
+        .div_ceil(ratio)
+        .max(contexts.saturating_sub(cores.saturating_sub(own_cores)))
 }
 
 impl Claim<'_> {
@@ -72,7 +74,9 @@ impl Claim<'_> {
         if self.through_libfabric && self.settings.get(MULTI_EP).is_none() {
             return Some(self.ranks);
         }
-        let groups = self.wishes(pool).asks(self.library, self.ranks, pool.highest_cap)?;
+        let groups = self
+            .wishes(pool)
+            .asks(self.library, self.ranks, pool.highest_cap)?;
         Some(self.ranks.min(groups * pool.spread))
     }
 
@@ -81,7 +85,11 @@ impl Claim<'_> {
         let fewest = self.ranks.div_ceil(highest);
         if let Some(why) = self.kept(pool) {
             return match self.bare(pool) {
-                Some(contexts) if contexts <= pool.total => Ok(Grant { contexts, groups: None, placement: Vec::new() }),
+                Some(contexts) if contexts <= pool.total => Ok(Grant {
+                    contexts,
+                    groups: None,
+                    placement: Vec::new(),
+                }),
                 _ => Err(self.refusal_under(pool, &why)),
             };
         }
@@ -97,67 +105,138 @@ impl Claim<'_> {
         let wanted = match self.ratio {
             Some(ratio) => self.ranks.div_ceil(ratio),
             None if self.spawns => fewest,
-            None => fair_share(self.own_cores, self.cores, pool.total, highest).min(pool.free.unwrap_or(pool.total)),
+            None => fair_share(self.own_cores, self.cores, pool.total, highest)
+                .min(pool.free.unwrap_or(pool.total)),
         };
-        Ok(self.arrange(wanted.clamp(fewest, self.ranks.min(pool.total)), fewest, pool))
+        Ok(self.arrange(
+            wanted.clamp(fewest, self.ranks.min(pool.total)),
+            fewest,
+            pool,
+        ))
     }
 
     /// The nearest that the library can be brought to `wanted` contexts.
     fn arrange(&self, wanted: u64, fewest: u64, pool: &Pool) -> Grant {
         if self.library == Library::Opx {
             let groups = self.ranks.div_ceil(self.ranks.div_ceil(wanted));
-            return Grant { contexts: groups, groups: Some(groups), placement: Vec::new() };
+            return Grant {
+                contexts: groups,
+                groups: Some(groups),
+                placement: Vec::new(),
+            };
         }
         let groups = wanted.min(pool.highest_cap);
         if pool.spread == 1 || wanted == self.ranks.min(pool.total) {
-            return Grant { contexts: wanted, groups: Some(groups), placement: Vec::new() };
+            return Grant {
+                contexts: wanted,
+                groups: Some(groups),
+                placement: Vec::new(),
+            };
         }
-        match pool.place(groups).filter(|_| self.settings.get("HFI_SELECTION_ALG").is_none()) {
-            Some(placement) => Grant { contexts: groups, groups: Some(groups), placement },
+        match pool
+            .place(groups)
+            .filter(|_| self.settings.get("HFI_SELECTION_ALG").is_none())
+        {
+            Some(placement) => Grant {
+                contexts: groups,
+                groups: Some(groups),
+                placement,
+            },
             None => {
                 let groups = (wanted / pool.spread).max(fewest);
-                Grant { contexts: self.ranks.min(groups * pool.spread), groups: Some(groups), placement: Vec::new() }
+                Grant {
+                    contexts: self.ranks.min(groups * pool.spread),
+                    groups: Some(groups),
+                    placement: Vec::new(),
+                }
             }
         }
     }
 
     fn refusal_under(&self, pool: &Pool, why: &str) -> Refusal {
         let wishes = self.wishes(pool);
-        let starts =
-            |ranks: &u64| Claim { ranks: *ranks, ..*self }.bare(pool).is_some_and(|contexts| contexts <= pool.total);
-        let by_ratio = self.ranks.div_ceil(wishes.ranks_per_context.unwrap_or(self.library.highest_ratio()));
+        let starts = |ranks: &u64| {
+            Claim {
+                ranks: *ranks,
+                ..*self
+            }
+            .bare(pool)
+            .is_some_and(|contexts| contexts <= pool.total)
+        };
+        let by_ratio = self.ranks.div_ceil(
+            wishes
+                .ranks_per_context
+                .unwrap_or(self.library.highest_ratio()),
+        );
         let (needed, available) = match self.bare(pool) {
             Some(needed) => (needed, pool.total),
-            None => (by_ratio, wishes.cap.unwrap_or(u64::MAX).min(pool.highest_cap)),
+            None => (
+                by_ratio,
+                wishes.cap.unwrap_or(u64::MAX).min(pool.highest_cap),
+            ),
         };
-        let most_ranks = (1..=pool.total * self.library.highest_ratio()).take_while(starts).last().unwrap_or(0);
-        Refusal { needed, available, reason: format!("with {why}"), most_ranks }
+        let most_ranks = (1..=pool.total * self.library.highest_ratio())
+            .take_while(starts)
+            .last()
+            .unwrap_or(0);
+        Refusal {
+            needed,
+            available,
+            reason: format!("with {why}"),
+            most_ranks,
+        }
     }
 
     /// The variables that give one rank its part of `grant`.
-    pub fn env(&self, grant: &Grant, pool: &Pool, local_rank: Option<u64>) -> Vec<(String, String)> {
-        let Some(groups) = grant.groups else { return Vec::new() };
+    pub fn env(
+        &self,
+        grant: &Grant,
+        pool: &Pool,
+        local_rank: Option<u64>,
+    ) -> Vec<(String, String)> {
+        let Some(groups) = grant.groups else {
+            return Vec::new();
+        };
         let (variables, wishes) = (self.library.variables(), self.wishes(pool));
         let ratio = self.ranks.div_ceil(groups);
         if self.library == Library::Opx {
             // OPX takes a ratio of 1 to mean a single endpoint for the whole job.
             return match ratio {
-                1 => (!wishes.private).then(|| set(variables.sharing[0], 0)).into_iter().collect(),
-                _ => vec![set(variables.sharing[0], 1), set(variables.ranks_per_context, ratio)],
+                1 => (!wishes.private)
+                    .then(|| set(variables.sharing[0], 0))
+                    .into_iter()
+                    .collect(),
+                _ => vec![
+                    set(variables.sharing[0], 1),
+                    set(variables.ranks_per_context, ratio),
+                ],
             };
         }
         let mut env = vec![set(variables.cap[0], groups)];
         // Only an explicit option gets here past the user's own variables, which would clash with the cap.
-        env.extend(wishes.ranks_per_context.map(|_| set(variables.ranks_per_context, ratio)));
-        env.extend(wishes.private.then(|| set(variables.sharing[0], 1)));
-        let multi_ep = self.library.switch(self.settings, MULTI_EP).unwrap_or(self.through_libfabric);
         env.extend(
-            (self.library == Library::Psm2 && multi_ep && grant.contexts < self.ranks).then(|| set(MULTI_EP, 0)),
+            wishes
+                .ranks_per_context
+                .map(|_| set(variables.ranks_per_context, ratio)),
+        );
+        env.extend(wishes.private.then(|| set(variables.sharing[0], 1)));
+        let multi_ep = self
+            .library
+            .switch(self.settings, MULTI_EP)
+            .unwrap_or(self.through_libfabric);
+        env.extend(
+            (self.library == Library::Psm2 && multi_ep && grant.contexts < self.ranks)
+                .then(|| set(MULTI_EP, 0)),
         );
 
-        let mut by_group = grant.placement.iter().flat_map(|(unit, count)| (0..*count).map(move |_| unit));
+        let mut by_group = grant
+            .placement
+            .iter()
+            .flat_map(|(unit, count)| (0..*count).map(move |_| unit));
         env.extend(
-            local_rank.and_then(|rank| by_group.nth((rank % groups) as usize)).map(|unit| set(variables.unit, unit)),
+            local_rank
+                .and_then(|rank| by_group.nth((rank % groups) as usize))
+                .map(|unit| set(variables.unit, unit)),
         );
         env
     }
@@ -171,9 +250,18 @@ mod tests {
 
     /// The variables for a job of `ranks` that has as many cores, on 48 cores with `free` of 16 contexts.
     fn env(library: Library, ranks: u64, free: u64) -> Vec<String> {
-        let settings = Settings { env: &Env::default(), files: &[] };
-        let unit =
-            Unit { name: "unit".into(), chip: library.chip(), number: Some(0), total: 16, free: Some(free), up: true };
+        let settings = Settings {
+            env: &Env::default(),
+            files: &[],
+        };
+        let unit = Unit {
+            name: "unit".into(),
+            chip: library.chip(),
+            number: Some(0),
+            total: 16,
+            free: Some(free),
+            up: true,
+        };
         let pool = Pool::of(library, &[unit], settings).unwrap();
         let claim = Claim {
             library,
@@ -211,7 +299,13 @@ mod tests {
 
     #[test]
     fn opx_is_never_given_a_ratio_of_one() {
-        assert_eq!(env(Library::Opx, 10, 16), ["FI_OPX_CONTEXT_SHARING=1", "FI_OPX_ENDPOINTS_PER_HFI_CONTEXT=4"]);
+        assert_eq!(
+            env(Library::Opx, 10, 16),
+            [
+                "FI_OPX_CONTEXT_SHARING=1",
+                "FI_OPX_ENDPOINTS_PER_HFI_CONTEXT=4"
+            ]
+        );
         assert!(env(Library::Opx, 1, 16).is_empty());
     }
 }

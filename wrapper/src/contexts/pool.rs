@@ -21,30 +21,67 @@ impl Pool {
     /// None if every link that the job could use is down.
     pub fn of(library: Library, units: &[Unit], settings: Settings) -> Option<Self> {
         let variables = library.variables();
-        let is_multirail = library.number(settings, variables.multirail).is_some_and(|mode| mode != 0);
-        let chosen: Vec<u64> = match settings.get(&format!("{}_MAP", variables.multirail)).filter(|_| is_multirail) {
-            Some(map) => map.split(',').filter_map(|rail| rail.split(':').next()?.trim().parse().ok()).collect(),
-            None => settings.number(variables.unit).filter(|_| !is_multirail).into_iter().collect(),
+        let is_multirail = library
+            .number(settings, variables.multirail)
+            .is_some_and(|mode| mode != 0);
+        let chosen: Vec<u64> = match settings
+            .get(&format!("{}_MAP", variables.multirail))
+            .filter(|_| is_multirail)
+        {
+            Some(map) => map
+                .split(',')
+                .filter_map(|rail| rail.split(':').next()?.trim().parse().ok())
+                .collect(),
+            None => settings
+                .number(variables.unit)
+                .filter(|_| !is_multirail)
+                .into_iter()
+                .collect(),
         };
         let is_chosen = |(index, unit): &(usize, &Unit)| {
             chosen.is_empty() || chosen.contains(&unit.number.unwrap_or(*index as u64))
         };
-        let units: Vec<_> =
-            units.iter().enumerate().filter(is_chosen).map(|(_, unit)| unit.clone()).filter(|unit| unit.up).collect();
+        let units: Vec<_> = units
+            .iter()
+            .enumerate()
+            .filter(is_chosen)
+            .map(|(_, unit)| unit.clone())
+            .filter(|unit| unit.up)
+            .collect();
 
         let smallest = units.iter().map(|unit| unit.total).min()?;
-        let free = units.iter().map(|unit| unit.free).collect::<Option<Vec<_>>>();
+        let free = units
+            .iter()
+            .map(|unit| unit.free)
+            .collect::<Option<Vec<_>>>();
         let (total, free) = match is_multirail {
             true => (smallest, free.and_then(|free| free.into_iter().min())),
-            false => (units.iter().map(|unit| unit.total).sum(), free.map(|free| free.into_iter().sum())),
+            false => (
+                units.iter().map(|unit| unit.total).sum(),
+                free.map(|free| free.into_iter().sum()),
+            ),
         };
         let by_unit = library == Library::Psm2 && !is_multirail;
-        let (highest_cap, spread) = if by_unit { (smallest, units.len() as u64) } else { (total, 1) };
-        Some(Self { units, total, free, highest_cap, spread })
+        let (highest_cap, spread) = if by_unit {
+            (smallest, units.len() as u64)
+        } else {
+            (total, 1)
+        };
+        Some(Self {
+            units,
+            total,
+            free,
+            highest_cap,
+            spread,
+        })
     }
 
     pub fn names(&self) -> String {
-        self.units.iter().map(|unit| unit.name.as_str()).collect::<Vec<_>>().join(" and ")
+        self.units
+            .iter()
+            .map(|unit| unit.name.as_str())
+            .collect::<Vec<_>>()
+            .join(" and ")
     }
 
     /// Deals `groups` out to the adapters, each to the one with most left. None if an adapter has no number.
@@ -55,8 +92,16 @@ impl Pool {
             .map(|unit| Some((unit.number?, 0, unit.free.unwrap_or(unit.total))))
             .collect::<Option<Vec<_>>>()?;
         for _ in 0..groups {
-            dealt.iter_mut().min_by_key(|(_, given, free)| *given as i64 - *free as i64)?.1 += 1;
+            dealt
+                .iter_mut()
+                .min_by_key(|(_, given, free)| *given as i64 - *free as i64)?
+                .1 += 1;
         }
-        Some(dealt.into_iter().map(|(number, given, _)| (number, given)).collect())
+        Some(
+            dealt
+                .into_iter()
+                .map(|(number, given, _)| (number, given))
+                .collect(),
+        )
     }
 }

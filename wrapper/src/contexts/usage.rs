@@ -19,12 +19,22 @@ pub fn libraries(context: &Context, chip: Chip) -> Vec<Library> {
                 context.open_mpi_may_use("pml", "cm")
                     && (context.open_mpi_may_use("mtl", library.name()) || over_libfabric)
             }
-            Mpi::Unknown if context.program.links_psm() => context.program.parts.contains(library.name()),
+            Mpi::Unknown if context.program.links_psm() => {
+                context.program.parts.contains(library.name())
+            }
             Mpi::Unknown => *library != Library::Opx || provider,
-            _ => context.program.parts.contains(library.name()) || (context.netmod_is("ofi") && provider),
+            _ => {
+                context.program.parts.contains(library.name())
+                    || (context.netmod_is("ofi") && provider)
+            }
         };
         let (devices, adapter) = library.variables().devices;
-        library.chip() == chip && is_built_in && context.settings.get(devices).is_none_or(|list| list.contains(adapter))
+        library.chip() == chip
+            && is_built_in
+            && context
+                .settings
+                .get(devices)
+                .is_none_or(|list| list.contains(adapter))
     };
     let mut found: Vec<_> = Library::ALL.into_iter().filter(may_use).collect();
     found.sort_by_key(|library| !admits(libfabric::providers(context), &[library.name()]));
@@ -33,13 +43,20 @@ pub fn libraries(context: &Context, chip: Chip) -> Vec<Library> {
 
 /// Open MPI keeps a job that lies on one node in shared memory. None if we cannot tell whether this is Open MPI.
 pub fn takes_contexts(context: &Context, library: Library, local_ranks: u64) -> Option<bool> {
-    let is_told_to = context.settings.get(library.variables().devices.0).is_some();
+    let is_told_to = context
+        .settings
+        .get(library.variables().devices.0)
+        .is_some();
     if local_ranks < context.ranks || context.ranks == 1 || is_told_to || library == Library::Opx {
         return Some(true);
     }
     match context.program.mpi {
         Mpi::OpenMpi => Some(!context.open_mpi_may_use("mtl", library.name())),
-        Mpi::Unknown if context.launcher == Some(Launcher::OpenMpi) && !context.program.links_psm() => None,
+        Mpi::Unknown
+            if context.launcher == Some(Launcher::OpenMpi) && !context.program.links_psm() =>
+        {
+            None
+        }
         _ => Some(true),
     }
 }
@@ -61,9 +78,15 @@ pub fn through_libfabric(context: &Context) -> bool {
 /// Sharing allows one endpoint a process, so it would break a program that opens more.
 pub fn several_endpoints(context: &Context) -> Option<String> {
     let above = |name, most| {
-        context.settings.number(name).filter(|number| *number > most).and_then(|_| context.settings.describe(name))
+        context
+            .settings
+            .number(name)
+            .filter(|number| *number > most)
+            .and_then(|_| context.settings.describe(name))
     };
-    above("I_MPI_THREAD_SPLIT", 0).or(above("MPIR_CVAR_CH4_NUM_VCIS", 1)).or(above("OMPI_MCA_mtl_ofi_enable_sep", 0))
+    above("I_MPI_THREAD_SPLIT", 0)
+        .or(above("MPIR_CVAR_CH4_NUM_VCIS", 1))
+        .or(above("OMPI_MCA_mtl_ofi_enable_sep", 0))
 }
 
 /// Open MPI's btl/ofi opens a second context for each rank, and switches sharing off.
@@ -75,6 +98,8 @@ pub fn has_second_context(context: &Context) -> bool {
 pub fn without_second_context(context: &Context) -> Option<(String, String)> {
     match context.settings.get(BTL).map(str::trim) {
         None => Some(set(BTL, "^ofi")),
-        Some(list) => list.starts_with('^').then(|| set(BTL, format!("{list},ofi"))),
+        Some(list) => list
+            .starts_with('^')
+            .then(|| set(BTL, format!("{list},ofi"))),
     }
 }

@@ -2,7 +2,9 @@
 
 fn assignment(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.split_once('=')?;
-    let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_name = |name: &&str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
     Some((Some(name.trim()).filter(is_name)?, value.trim())).filter(|(_, value)| !value.is_empty())
 }
 
@@ -16,17 +18,27 @@ pub fn variables(content: &str) -> Vec<(String, String)> {
     let without_comment = |value: &str| {
         [" ;", "\t;", "#"]
             .iter()
-            .fold(value, |value, mark| value.split(mark).next().unwrap_or_default())
+            .fold(value, |value, mark| {
+                value.split(mark).next().unwrap_or_default()
+            })
             .trim()
             .to_owned()
     };
-    lines(content).filter_map(assignment).map(|(name, value)| (name.to_owned(), without_comment(value))).collect()
+    lines(content)
+        .filter_map(assignment)
+        .map(|(name, value)| (name.to_owned(), without_comment(value)))
+        .collect()
 }
 
 /// Open MPI's `name = value`, and the `--mca name value` and `-x NAME=value` of its tuning files.
 pub fn mca_parameters(content: &str) -> Vec<(String, String)> {
     let (mut found, mut in_comment) = (Vec::new(), false);
-    let parameter = |name: &str, value: &str| (format!("OMPI_MCA_{name}"), value.trim_matches(['"', '\'']).to_owned());
+    let parameter = |name: &str, value: &str| {
+        (
+            format!("OMPI_MCA_{name}"),
+            value.trim_matches(['"', '\'']).to_owned(),
+        )
+    };
     for mut line in lines(content) {
         if in_comment || line.starts_with("/*") {
             in_comment = !line.contains("*/");
@@ -53,14 +65,19 @@ mod tests {
     use super::*;
 
     fn shown(found: Vec<(String, String)>) -> Vec<String> {
-        found.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
+        found
+            .into_iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect()
     }
 
     #[test]
     fn open_mpi_files_have_three_kinds_of_comment_and_two_syntaxes() {
-        let content =
-            "# a = 1\r\n// b = 1\n/* c = 1\nd = 1 */\n\tbtl =  ^openib \r\n--mca pml ob1 -x UCX_TLS=rc\npml=\n";
-        assert_eq!(shown(mca_parameters(content)), ["OMPI_MCA_btl=^openib", "OMPI_MCA_pml=ob1", "UCX_TLS=rc"]);
+        let content = "# a = 1\r\n// b = 1\n/* c = 1\nd = 1 */\n\tbtl =  ^openib \r\n--mca pml ob1 -x UCX_TLS=rc\npml=\n";
+        assert_eq!(
+            shown(mca_parameters(content)),
+            ["OMPI_MCA_btl=^openib", "OMPI_MCA_pml=ob1", "UCX_TLS=rc"]
+        );
     }
 
     #[test]

@@ -38,13 +38,17 @@ struct CheckedReader<'a> {
 
 impl Read for CheckedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read(buffer).inspect_err(|error| self.failures.add(error))
+        self.file
+            .read(buffer)
+            .inspect_err(|error| self.failures.add(error))
     }
 }
 
 impl Seek for CheckedReader<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.file.seek(to).inspect_err(|error| self.failures.add(error))
+        self.file
+            .seek(to)
+            .inspect_err(|error| self.failures.add(error))
     }
 }
 
@@ -53,15 +57,27 @@ impl<'a> Elf<'a> {
     pub fn read(path: &Path, failures: &'a Failures) -> Option<Self> {
         let file = failures.check(File::open(path))?;
         let theirs = identity(&file, failures)?;
-        let ours = failures.check(File::open("/proc/self/exe")).and_then(|own| identity(&own, failures));
+        let ours = failures
+            .check(File::open("/proc/self/exe"))
+            .and_then(|own| identity(&own, failures));
         let is_native = Some(theirs) == ours;
-        let mut elf = Self { file, failures, is_native, loader: None, symbols: Vec::new(), constants: None };
+        let mut elf = Self {
+            file,
+            failures,
+            is_native,
+            loader: None,
+            symbols: Vec::new(),
+            constants: None,
+        };
         elf.read_tables();
         Some(elf)
     }
 
     fn read_tables(&mut self) -> Option<()> {
-        let reader = CheckedReader { file: &self.file, failures: self.failures };
+        let reader = CheckedReader {
+            file: &self.file,
+            failures: self.failures,
+        };
         let (data, endian) = (&ReadCache::new(reader), NativeEndian);
         let header = FileHeader64::<NativeEndian>::parse(data).ok()?;
         let loader = header
@@ -72,15 +88,22 @@ impl<'a> Elf<'a> {
         self.loader = loader.map(|path| String::from_utf8_lossy(path).into_owned().into());
 
         let sections = header.sections(endian, data).ok()?;
-        self.constants =
-            sections.section_by_name(endian, b".rodata").and_then(|(_, section)| section.file_range(endian));
+        self.constants = sections
+            .section_by_name(endian, b".rodata")
+            .and_then(|(_, section)| section.file_range(endian));
         let table = sections.symbols(endian, data, SHT_DYNSYM).ok()?;
         // In one read: the table's own strings would be fetched one at a time.
-        let names = sections.section(table.string_section()).ok()?.data(endian, data).ok()?;
+        let names = sections
+            .section(table.string_section())
+            .ok()?
+            .data(endian, data)
+            .ok()?;
         let names: StringTable = StringTable::new(names);
         for (index, symbol) in table.enumerate() {
-            let section =
-                table.symbol_section(endian, symbol, index).ok()?.and_then(|index| sections.section(index).ok());
+            let section = table
+                .symbol_section(endian, symbol, index)
+                .ok()?
+                .and_then(|index| sections.section(index).ok());
             let place = section.map(|section| {
                 let offset = symbol
                     .st_value(endian)
@@ -88,23 +111,33 @@ impl<'a> Elf<'a> {
                     .wrapping_add(section.sh_offset(endian));
                 (offset, symbol.st_size(endian))
             });
-            self.symbols.push((String::from_utf8_lossy(symbol.name(endian, names).ok()?).into_owned(), place));
+            self.symbols.push((
+                String::from_utf8_lossy(symbol.name(endian, names).ok()?).into_owned(),
+                place,
+            ));
         }
         Some(())
     }
 
     pub fn imports(&self) -> impl Iterator<Item = &str> {
-        self.symbols.iter().filter(|symbol| symbol.1.is_none()).map(|symbol| symbol.0.as_str())
+        self.symbols
+            .iter()
+            .filter(|symbol| symbol.1.is_none())
+            .map(|symbol| symbol.0.as_str())
     }
 
     pub fn exports(&self) -> impl Iterator<Item = &str> {
-        self.symbols.iter().filter(|symbol| symbol.1.is_some()).map(|symbol| symbol.0.as_str())
+        self.symbols
+            .iter()
+            .filter(|symbol| symbol.1.is_some())
+            .map(|symbol| symbol.0.as_str())
     }
 
     fn text_at(&self, (offset, size): (u64, u64)) -> Option<String> {
         const LONGEST: u64 = 4 << 20;
         let mut bytes = vec![0; size.min(LONGEST) as usize];
-        self.failures.check(self.file.read_exact_at(&mut bytes, offset))?;
+        self.failures
+            .check(self.file.read_exact_at(&mut bytes, offset))?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -116,6 +149,8 @@ impl<'a> Elf<'a> {
 
     /// The read-only data as text, with a NUL after each string.
     pub fn constants(&self) -> String {
-        self.constants.and_then(|place| self.text_at(place)).unwrap_or_default()
+        self.constants
+            .and_then(|place| self.text_at(place))
+            .unwrap_or_default()
     }
 }

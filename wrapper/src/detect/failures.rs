@@ -21,7 +21,10 @@ impl Failures {
     pub fn check<T>(&self, result: io::Result<T>) -> Option<T> {
         use ErrorKind::{IsADirectory, NotADirectory, NotFound, UnexpectedEof};
         if let Err(error) = &result
-            && !matches!(error.kind(), NotFound | NotADirectory | IsADirectory | UnexpectedEof)
+            && !matches!(
+                error.kind(),
+                NotFound | NotADirectory | IsADirectory | UnexpectedEof
+            )
         {
             self.add(error);
         }

@@ -76,23 +76,36 @@ const STEERING: [&str; 15] = [
 /// Once for each node, until a file that the answer rests on changes. `None` finds only the configuration files.
 pub fn program(name: Option<&OsStr>, env: &Env) -> Program {
     let path = name.and_then(|name| find_executable(name, env));
-    let key = format!("{path:?} {:?} {:?}", std::env::current_dir().ok(), STEERING.map(|name| env.get(name)));
+    let key = format!(
+        "{path:?} {:?} {:?}",
+        std::env::current_dir().ok(),
+        STEERING.map(|name| env.get(name))
+    );
     let found = cache::get("program", &key, || {
         log::debug!("detecting the stack of {path:?}");
         let failures = &Failures::default();
-        let mut survey = Survey { env, failures, sources: BTreeMap::new(), program: Program::default() };
+        let mut survey = Survey {
+            env,
+            failures,
+            sources: BTreeMap::new(),
+            program: Program::default(),
+        };
         survey.examine(path.as_deref());
         if failures.any() {
             return Err(survey.program);
         }
-        Ok(Answer { value: survey.program, sources: survey.sources.into_values().collect() })
+        Ok(Answer {
+            value: survey.program,
+            sources: survey.sources.into_values().collect(),
+        })
     });
     found.unwrap_or_else(|incomplete| incomplete)
 }
 
 /// Where `execvp` would find it.
 pub fn find_executable(name: &OsStr, env: &Env) -> Option<PathBuf> {
-    let is_executable = |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    let is_executable =
+        |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
     if name.as_encoded_bytes().contains(&b'/') {
         return Some(name.into()).filter(is_executable);
     }
@@ -117,7 +130,10 @@ struct Libraries(Vec<PathBuf>);
 
 impl Libraries {
     fn named(&self, prefix: &str) -> Option<&Path> {
-        self.0.iter().map(PathBuf::as_path).find(|path| file_name(path).starts_with(prefix))
+        self.0
+            .iter()
+            .map(PathBuf::as_path)
+            .find(|path| file_name(path).starts_with(prefix))
     }
 }
 
@@ -127,14 +143,26 @@ fn file_name(path: &Path) -> &str {
 
 impl<'a> Survey<'a> {
     fn examine(&mut self, path: Option<&Path>) {
-        let libraries = path.and_then(|path| self.executable(path)).unwrap_or_default();
+        let libraries = path
+            .and_then(|path| self.executable(path))
+            .unwrap_or_default();
         let mut ucx = libraries.named("libucs.").map(Path::to_owned);
         for (library, part) in [("libpsm_infinipath.", "psm"), ("libpsm2.", "psm2")] {
             // libfabric and Open MPI load these whether or not they will use them.
-            let is_direct = libraries.named("libfabric.").is_none() && !open_mpi::is_among(&libraries);
-            self.program.parts.extend(libraries.named(library).filter(|_| is_direct).map(|_| part.to_owned()));
+            let is_direct =
+                libraries.named("libfabric.").is_none() && !open_mpi::is_among(&libraries);
+            self.program.parts.extend(
+                libraries
+                    .named(library)
+                    .filter(|_| is_direct)
+                    .map(|_| part.to_owned()),
+            );
         }
-        if libraries.named("libnccl.").or(libraries.named("librccl.")).is_some() {
+        if libraries
+            .named("libnccl.")
+            .or(libraries.named("librccl."))
+            .is_some()
+        {
             self.program.parts.insert("nccl".into());
         }
         if open_mpi::is_among(&libraries) {
@@ -145,7 +173,11 @@ impl<'a> Survey<'a> {
             // A script most likely uses the installation whose tools are on the PATH.
             let open_mpi = self.libraries_of_tool("ompi_info");
             open_mpi::read_settings(self, &open_mpi);
-            ucx = ucx.or_else(|| self.libraries_of_tool("ucx_info").named("libucs.").map(Path::to_owned));
+            ucx = ucx.or_else(|| {
+                self.libraries_of_tool("ucx_info")
+                    .named("libucs.")
+                    .map(Path::to_owned)
+            });
         }
         mpich::read_settings(self, &libraries);
         ucx::examine(self, ucx.as_deref());
@@ -153,21 +185,41 @@ impl<'a> Survey<'a> {
 
     fn executable(&mut self, path: &Path) -> Option<Libraries> {
         let elf = self.elf(path)?;
-        let libraries = if elf.loader.is_some() { self.libraries(path) } else { Libraries::default() };
-        let joins_others = ["mpi_comm_spawn", "mpi_comm_connect", "mpi_comm_accept", "mpi_comm_join"];
-        self.program.spawns =
-            elf.imports().any(|name| joins_others.iter().any(|call| name.to_ascii_lowercase().starts_with(call)));
+        let libraries = if elf.loader.is_some() {
+            self.libraries(path)
+        } else {
+            Libraries::default()
+        };
+        let joins_others = [
+            "mpi_comm_spawn",
+            "mpi_comm_connect",
+            "mpi_comm_accept",
+            "mpi_comm_join",
+        ];
+        self.program.spawns = elf.imports().any(|name| {
+            joins_others
+                .iter()
+                .any(|call| name.to_ascii_lowercase().starts_with(call))
+        });
         // Another loader means another C library, against which the shim may not link.
         let real = |loader: &Path| self.failures.check(loader.canonicalize());
         let is_foreign = !elf.is_native
-            || elf.loader.as_deref().is_some_and(|loader| real(loader) != self.own_loader().as_deref().and_then(real));
-        self.program.refuses_preload =
-            is_foreign || libraries.0.iter().any(|path| preload::is_address_sanitizer(file_name(path).as_bytes()));
+            || elf
+                .loader
+                .as_deref()
+                .is_some_and(|loader| real(loader) != self.own_loader().as_deref().and_then(real));
+        self.program.refuses_preload = is_foreign
+            || libraries
+                .0
+                .iter()
+                .any(|path| preload::is_address_sanitizer(file_name(path).as_bytes()));
         Some(libraries)
     }
 
     fn watch(&mut self, path: &Path) {
-        self.sources.entry(path.to_owned()).or_insert_with(|| Source::watch(path));
+        self.sources
+            .entry(path.to_owned())
+            .or_insert_with(|| Source::watch(path));
     }
 
     fn elf(&mut self, path: &Path) -> Option<Elf<'a>> {
@@ -182,27 +234,44 @@ impl<'a> Survey<'a> {
     /// Asks the loader itself, which runs none of the program's code for this. The variable makes it go on past
     /// a library that it cannot find.
     fn libraries(&mut self, path: &Path) -> Libraries {
-        let (Some(loader), Some(path)) = (self.own_loader(), self.failures.check(path.canonicalize())) else {
+        let (Some(loader), Some(path)) =
+            (self.own_loader(), self.failures.check(path.canonicalize()))
+        else {
             return Libraries::default();
         };
-        for folder in
-            self.env.get("LD_LIBRARY_PATH").into_iter().flat_map(|list| list.split(':')).chain(["/etc/ld.so.cache"])
+        for folder in self
+            .env
+            .get("LD_LIBRARY_PATH")
+            .into_iter()
+            .flat_map(|list| list.split(':'))
+            .chain(["/etc/ld.so.cache"])
         {
             self.watch(Path::new(folder));
         }
         let mut command = std::process::Command::new(loader);
-        command.arg("--list").arg(&path).env("LD_TRACE_LOADED_OBJECTS", "1");
+        command
+            .arg("--list")
+            .arg(&path)
+            .env("LD_TRACE_LOADED_OBJECTS", "1");
         let listing = helper::output(&mut command).unwrap_or_default();
         // A library may be missing only because its file system is, for now.
         if listing.is_empty() || listing.contains("=> not found") {
-            self.failures.add(format_args!("the loader did not find all libraries of {path:?}"));
+            self.failures.add(format_args!(
+                "the loader did not find all libraries of {path:?}"
+            ));
         }
-        let file = |line: &str| Some(PathBuf::from(line.rsplit("=> ").next()?.trim().rsplit_once(" (0x")?.0));
+        let file = |line: &str| {
+            Some(PathBuf::from(
+                line.rsplit("=> ").next()?.trim().rsplit_once(" (0x")?.0,
+            ))
+        };
         Libraries(listing.lines().filter_map(file).collect())
     }
 
     fn libraries_of_tool(&mut self, name: &str) -> Libraries {
-        let Some(tool) = find_executable(name.as_ref(), self.env) else { return Libraries::default() };
+        let Some(tool) = find_executable(name.as_ref(), self.env) else {
+            return Libraries::default();
+        };
         // The loader cannot list a script or a static program.
         match self.elf(&tool) {
             Some(elf) if elf.loader.is_some() => self.libraries(&tool),
@@ -211,12 +280,28 @@ impl<'a> Survey<'a> {
     }
 
     /// Adds a configuration file, weaker than those added before it.
-    fn add_settings(&mut self, path: &Path, parse: fn(&str) -> Vec<(String, String)>, forced: bool) {
+    fn add_settings(
+        &mut self,
+        path: &Path,
+        parse: fn(&str) -> Vec<(String, String)>,
+        forced: bool,
+    ) {
         self.watch(path);
-        let content = self.failures.check(qpguard_node::text::try_read(path)).unwrap_or_default();
+        let content = self
+            .failures
+            .check(qpguard_node::text::try_read(path))
+            .unwrap_or_default();
         // Within a file the last line wins.
-        for (name, value) in parse(content.trim_start_matches('\u{feff}')).into_iter().rev() {
-            self.program.settings.push(FileSetting { name, value, file: path.to_string_lossy().into_owned(), forced });
+        for (name, value) in parse(content.trim_start_matches('\u{feff}'))
+            .into_iter()
+            .rev()
+        {
+            self.program.settings.push(FileSetting {
+                name,
+                value,
+                file: path.to_string_lossy().into_owned(),
+                forced,
+            });
         }
     }
 

@@ -5,25 +5,54 @@ use super::{Libraries, Mpi, Survey, config};
 use std::path::{Path, PathBuf};
 
 /// Returns whether the program uses one of them.
-pub(super) fn examine(survey: &mut Survey, libraries: &Libraries, executable: Option<&Path>) -> bool {
-    let library = ["libmpich.so", "libmpi.so", "libmpi_abi.so"].into_iter().find_map(|name| libraries.named(name));
+pub(super) fn examine(
+    survey: &mut Survey,
+    libraries: &Libraries,
+    executable: Option<&Path>,
+) -> bool {
+    let library = ["libmpich.so", "libmpi.so", "libmpi_abi.so"]
+        .into_iter()
+        .find_map(|name| libraries.named(name));
     // MVAPICH 1 is usually linked in statically.
     let holder = library.or(executable.filter(|_| libraries.named("libibverbs.").is_some()));
-    let Some(elf) = holder.and_then(|holder| survey.elf(holder)) else { return false };
-    let exported =
-        |name| ["MPII", "MPIR"].into_iter().find_map(|prefix| elf.string(&format!("{prefix}_Version_{name}")));
+    let Some(elf) = holder.and_then(|holder| survey.elf(holder)) else {
+        return false;
+    };
+    let exported = |name| {
+        ["MPII", "MPIR"]
+            .into_iter()
+            .find_map(|prefix| elf.string(&format!("{prefix}_Version_{name}")))
+    };
     let device = exported("device");
     // MPICH 5 and MVAPICH 4 no longer export the string, and MVAPICH2's features show only in its messages.
-    let constants =
-        if device.as_ref().is_some_and(|device| !device.contains("mrail")) { String::new() } else { elf.constants() };
-    let is_device = |text: &&str| {
-        ["ch4:ucx", "ch4:ofi", "ch3:mrail", "ch3:psm", "ch3:nemesis", "ch3:sock"]
-            .iter()
-            .any(|name| text.starts_with(name))
+    let constants = if device
+        .as_ref()
+        .is_some_and(|device| !device.contains("mrail"))
+    {
+        String::new()
+    } else {
+        elf.constants()
     };
-    let Some(device) = device.or_else(|| constants.split('\0').find(is_device).map(str::to_owned)) else {
+    let is_device = |text: &&str| {
+        [
+            "ch4:ucx",
+            "ch4:ofi",
+            "ch3:mrail",
+            "ch3:psm",
+            "ch3:nemesis",
+            "ch3:sock",
+        ]
+        .iter()
+        .any(|name| text.starts_with(name))
+    };
+    let Some(device) = device.or_else(|| constants.split('\0').find(is_device).map(str::to_owned))
+    else {
         let is_mvapich1 = constants.contains("VIADEV_ON_DEMAND_THRESHOLD");
-        survey.program.mpi = if is_mvapich1 { Mpi::Mvapich1 } else { Mpi::Unknown };
+        survey.program.mpi = if is_mvapich1 {
+            Mpi::Mvapich1
+        } else {
+            Mpi::Unknown
+        };
         return is_mvapich1;
     };
 
@@ -31,19 +60,37 @@ pub(super) fn examine(survey: &mut Survey, libraries: &Libraries, executable: Op
     program.mpi = family(&elf, &device);
     program.version = exported("string").and_then(|version| version.parse().ok());
     let netmods: Vec<_> = device.split([':', ',', ' ']).skip(1).collect();
-    program.parts.extend(netmods.iter().filter(|netmod| **netmod != "psm").map(|netmod| netmod.to_string()));
-    program.parts.extend(netmods.first().map(|first| format!("default_{first}")));
+    program.parts.extend(
+        netmods
+            .iter()
+            .filter(|netmod| **netmod != "psm")
+            .map(|netmod| netmod.to_string()),
+    );
+    program
+        .parts
+        .extend(netmods.first().map(|first| format!("default_{first}")));
     let features = [
         ("hybrid", constants.contains("Error in creating ZCOPY")),
-        ("xrc", program.mpi == Mpi::Mvapich2 && !constants.contains("XRC support is not configured")),
+        (
+            "xrc",
+            program.mpi == Mpi::Mvapich2 && !constants.contains("XRC support is not configured"),
+        ),
         ("mverbs", constants.contains("mverbs;ofi_ucr")),
     ];
-    program.parts.extend(features.into_iter().filter(|feature| feature.1).map(|feature| feature.0.to_owned()));
+    program.parts.extend(
+        features
+            .into_iter()
+            .filter(|feature| feature.1)
+            .map(|feature| feature.0.to_owned()),
+    );
     true
 }
 
 fn family(library: &Elf, device: &str) -> Mpi {
-    if library.exports().any(|name| name == "I_MPI_Check_image_status") {
+    if library
+        .exports()
+        .any(|name| name == "I_MPI_Check_image_status")
+    {
         Mpi::Intel
     } else if device.contains("mrail") {
         Mpi::Mvapich2
@@ -67,7 +114,10 @@ pub(super) fn read_settings(survey: &mut Survey, libraries: &Libraries) {
         files.extend(is_read("MV2_IGNORE_SYSTEM_CONFIG").then(|| "/etc/mvapich2.conf".into()));
     }
     files.extend(
-        libraries.named("libfabric.").and_then(Path::parent).map(|folder| folder.join("../etc/libfabric.conf")),
+        libraries
+            .named("libfabric.")
+            .and_then(Path::parent)
+            .map(|folder| folder.join("../etc/libfabric.conf")),
     );
     files.extend(["/etc/libfabric.conf".into(), "/etc/psm3.conf".into()]);
     for file in files {

@@ -22,9 +22,19 @@ pub fn explain(log: impl Read) -> std::io::Result<Vec<Explanation>> {
 
 fn weigh(sightings: &[Sighting]) -> Vec<Explanation> {
     let stands = |(cause, confidence): &&(Cause, Confidence)| {
-        *confidence == Confidence::Certain || sightings.iter().all(|other| other.rules_out != Some(*cause))
+        *confidence == Confidence::Certain
+            || sightings
+                .iter()
+                .all(|other| other.rules_out != Some(*cause))
     };
-    let meanings = |sighting: &Sighting| sighting.meaning.iter().filter(stands).copied().collect::<Vec<_>>();
+    let meanings = |sighting: &Sighting| {
+        sighting
+            .meaning
+            .iter()
+            .filter(stands)
+            .copied()
+            .collect::<Vec<_>>()
+    };
     let firm: Vec<_> = sightings
         .iter()
         .flat_map(meanings)
@@ -36,22 +46,36 @@ fn weigh(sightings: &[Sighting]) -> Vec<Explanation> {
     for sighting in sightings {
         let mut allowed = meanings(sighting);
         // A line that allows several causes is accounted for once another line has pinned one of them down.
-        let is_accounted_for =
-            |allowed: &[(Cause, Confidence)]| allowed.iter().any(|meaning| firm.contains(&meaning.0));
+        let is_accounted_for = |allowed: &[(Cause, Confidence)]| {
+            allowed.iter().any(|meaning| firm.contains(&meaning.0))
+        };
         if allowed.len() < sighting.meaning.len() && firm.contains(&Cause::Unknown) {
             allowed = vec![(Cause::Unknown, Confidence::Possible)];
         } else if is_accounted_for(&allowed) {
             allowed.retain(|meaning| firm.contains(&meaning.0));
         }
         for (cause, confidence) in allowed {
-            let index = found.iter().position(|known| known.cause == cause).unwrap_or_else(|| {
-                found.push(Explanation { cause, confidence, evidence: Vec::new() });
-                found.len() - 1
-            });
+            let index = found
+                .iter()
+                .position(|known| known.cause == cause)
+                .unwrap_or_else(|| {
+                    found.push(Explanation {
+                        cause,
+                        confidence,
+                        evidence: Vec::new(),
+                    });
+                    found.len() - 1
+                });
             let known = &mut found[index];
             known.confidence = known.confidence.min(confidence);
-            if known.evidence.iter().all(|(_, line)| *line != sighting.first) {
-                known.evidence.push((sighting.count, sighting.first.clone()));
+            if known
+                .evidence
+                .iter()
+                .all(|(_, line)| *line != sighting.first)
+            {
+                known
+                    .evidence
+                    .push((sighting.count, sighting.first.clone()));
             }
         }
     }

@@ -17,12 +17,24 @@ pub fn read(env: &Env) -> Option<Job> {
 pub fn parse_process_map(map: &str, ranks: u64) -> Option<Layout> {
     const MOST_NODES: u64 = 1 << 20;
     let (mut round, mut per_round) = (Vec::new(), 0u64);
-    for block in map.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(") {
-        let numbers =
-            block.split(',').map(|number| number.parse::<u32>().ok().map(u64::from)).collect::<Option<Vec<_>>>()?;
-        let &[first, nodes, each] = numbers.as_slice() else { return None };
+    for block in map
+        .strip_prefix("(vector,(")?
+        .strip_suffix("))")?
+        .split("),(")
+    {
+        let numbers = block
+            .split(',')
+            .map(|number| number.parse::<u32>().ok().map(u64::from))
+            .collect::<Option<Vec<_>>>()?;
+        let &[first, nodes, each] = numbers.as_slice() else {
+            return None;
+        };
         // Nodes past the last rank stay empty, however many the map names.
-        let nodes = if each == 0 { 0 } else { nodes.min(ranks.saturating_sub(per_round).div_ceil(each)) };
+        let nodes = if each == 0 {
+            0
+        } else {
+            nodes.min(ranks.saturating_sub(per_round).div_ceil(each))
+        };
         if round.len() as u64 + nodes > MOST_NODES {
             return None;
         }
@@ -35,7 +47,13 @@ pub fn parse_process_map(map: &str, ranks: u64) -> Option<Layout> {
         *on_node.entry(node).or_default() += rounds * each + each.min(left);
         left -= each.min(left);
     }
-    Some(Layout::Exact(on_node.into_values().filter(|local| *local > 0).map(|local| (local, 1)).collect()))
+    Some(Layout::Exact(
+        on_node
+            .into_values()
+            .filter(|local| *local > 0)
+            .map(|local| (local, 1))
+            .collect(),
+    ))
 }
 
 #[cfg(test)]
@@ -44,10 +62,20 @@ mod tests {
 
     #[test]
     fn the_map_wraps_around_and_may_name_a_node_twice() {
-        let exact = |counts: &[u64]| Some(Layout::Exact(counts.iter().map(|count| (*count, 1)).collect()));
-        assert_eq!(parse_process_map("(vector,(0,1,2),(1,1,1),(2,1,3))", 8), exact(&[4, 1, 3]));
+        let exact = |counts: &[u64]| {
+            Some(Layout::Exact(
+                counts.iter().map(|count| (*count, 1)).collect(),
+            ))
+        };
+        assert_eq!(
+            parse_process_map("(vector,(0,1,2),(1,1,1),(2,1,3))", 8),
+            exact(&[4, 1, 3])
+        );
         assert_eq!(parse_process_map("(vector,(0,2,1))", 5), exact(&[3, 2]));
-        assert_eq!(parse_process_map("(vector,(0,1,2),(1,1,1),(0,1,1))", 4), exact(&[3, 1]));
+        assert_eq!(
+            parse_process_map("(vector,(0,1,2),(1,1,1),(0,1,1))", 4),
+            exact(&[3, 1])
+        );
         assert_eq!(parse_process_map("(vector,(0,4,8))", 9), exact(&[8, 1]));
         assert_eq!(parse_process_map("(vector,(0,4,0))", 9), None);
     }

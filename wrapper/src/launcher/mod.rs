@@ -38,7 +38,12 @@ impl Job {
             Launcher::Flux => flux::read(env),
         }?;
         let local_ranks = job.local_ranks.filter(|local| *local <= job.ranks);
-        Some(Self { rank: launcher.rank(env), local_rank: launcher.local_rank(env), local_ranks, ..job })
+        Some(Self {
+            rank: launcher.rank(env),
+            local_rank: launcher.local_rank(env),
+            local_ranks,
+            ..job
+        })
     }
 
     /// The rank that speaks for the whole job.
@@ -60,9 +65,12 @@ impl Job {
 }
 
 fn count(env: &Env, name: &str) -> Option<u64> {
-    env.number(name).filter(|count| (1..=MOST_RANKS).contains(count))
+    env.number(name)
+        .filter(|count| (1..=MOST_RANKS).contains(count))
 }
 
 fn by_node_count(env: &Env, name: &str, ranks: u64) -> Layout {
-    count(env, name).filter(|nodes| *nodes <= ranks).map_or(Layout::Unknown, Layout::Nodes)
+    count(env, name)
+        .filter(|nodes| *nodes <= ranks)
+        .map_or(Layout::Unknown, Layout::Nodes)
 }

@@ -44,7 +44,10 @@ impl Fault {
 pub fn parse(content: &str, path: &Path, place: Place) -> Result<Vec<Entry>, Fault> {
     let mut reader = Reader {
         path,
-        line_ends: content.match_indices('\n').map(|(offset, _)| offset).collect(),
+        line_ends: content
+            .match_indices('\n')
+            .map(|(offset, _)| offset)
+            .collect(),
         command: Options::command(),
     };
     let table = DeTable::parse(content).map_err(|error| reader.syntax_fault(content, &error))?;
@@ -54,7 +57,11 @@ pub fn parse(content: &str, path: &Path, place: Place) -> Result<Vec<Entry>, Fau
         let scope = key.get_ref().as_ref();
         match value.get_ref() {
             DeValue::Table(sections) if SCOPES.contains(&scope) => {
-                let wanted = if scope == "queue" { place.queue } else { place.partition };
+                let wanted = if scope == "queue" {
+                    place.queue
+                } else {
+                    place.partition
+                };
                 for (name, section) in sections {
                     overrides.extend(reader.section(scope, name.get_ref(), section, wanted)?);
                 }
@@ -99,13 +106,21 @@ impl Reader<'_> {
         wanted: Option<&str>,
     ) -> Result<Vec<Entry>, Fault> {
         let Some(table) = section.get_ref().as_table() else {
-            return Err(Fault { line: self.line_of(section.span().start), reason: misplaced(scope) });
+            return Err(Fault {
+                line: self.line_of(section.span().start),
+                reason: misplaced(scope),
+            });
         };
         let mut entries = Vec::new();
         for (key, value) in table {
             if value.get_ref().is_table() {
                 // Grid Engine's queues have names such as all.q, and `[queue.all.q]` is how anyone would write one.
-                entries.extend(self.section(scope, &format!("{name}.{}", key.get_ref()), value, wanted)?);
+                entries.extend(self.section(
+                    scope,
+                    &format!("{name}.{}", key.get_ref()),
+                    value,
+                    wanted,
+                )?);
                 continue;
             }
             let entry = self.entry(key, value.get_ref())?;
@@ -131,19 +146,27 @@ impl Reader<'_> {
         let name = key.replace('_', "-");
         if !spelling::keys(&self.command).any(|known| known == name) {
             let nearest = spelling::nearest(&name, spelling::keys(&self.command).chain(SCOPES));
-            return Err(format!("unknown key `{key:.60}`; the nearest is `{}`", nearest.unwrap_or_default()));
+            return Err(format!(
+                "unknown key `{key:.60}`; the nearest is `{}`",
+                nearest.unwrap_or_default()
+            ));
         }
         let text = match value {
-            DeValue::String(file) if name == "devinfo" => {
-                self.path.with_file_name("").join(file.as_ref()).to_string_lossy().into_owned()
-            }
+            DeValue::String(file) if name == "devinfo" => self
+                .path
+                .with_file_name("")
+                .join(file.as_ref())
+                .to_string_lossy()
+                .into_owned(),
             DeValue::String(text) => text.to_string(),
             DeValue::Integer(number) if number.radix() == 10 => number.as_str().to_owned(),
             DeValue::Boolean(switch) => switch.to_string(),
             other => return Err(format!("`{key}` cannot be this {}", other.type_str())),
         };
         let word = format!("--{name}={text}");
-        let Err(error) = self.command.try_get_matches_from_mut([&word]) else { return Ok(word) };
+        let Err(error) = self.command.try_get_matches_from_mut([&word]) else {
+            return Ok(word);
+        };
 
         let mut reason = format!("`{key}` cannot be `{text:.60}`");
         if let Some(expected) = error.source() {
@@ -167,20 +190,36 @@ mod tests {
     use super::*;
 
     fn options(content: &str, partition: Option<&str>, queue: Option<&str>) -> Options {
-        let entries = parse(content, Path::new("/etc/site.toml"), Place { partition, queue }).unwrap();
-        Options::parse(&entries.into_iter().map(|entry| entry.word).collect::<Vec<_>>()).unwrap()
+        let entries = parse(
+            content,
+            Path::new("/etc/site.toml"),
+            Place { partition, queue },
+        )
+        .unwrap();
+        Options::parse(
+            &entries
+                .into_iter()
+                .map(|entry| entry.word)
+                .collect::<Vec<_>>(),
+        )
+        .unwrap()
     }
 
     fn fault(content: &str) -> String {
         let path = Path::new("site.toml");
-        parse(content, path, Place::default()).unwrap_err().describe(path)
+        parse(content, path, Place::default())
+            .unwrap_err()
+            .describe(path)
     }
 
     #[test]
     fn a_partition_or_queue_overrides_the_general_part() {
         let site = "max_qps = \"262,144\"\r\ndevinfo = 'ib.txt'\nwait = 9\n\
             [partition.old]\nmax-qps = 65_000\nwait = 1\n[queue.all.q]\nstrict = true\n";
-        assert_eq!(options(site, None, None).devinfo.unwrap(), Path::new("/etc/ib.txt"));
+        assert_eq!(
+            options(site, None, None).devinfo.unwrap(),
+            Path::new("/etc/ib.txt")
+        );
         assert_eq!(options(site, Some("new"), None).max_qps, Some(262_144));
         assert_eq!(options(site, Some("old"), None).max_qps, Some(65_000));
         assert_eq!(options(site, Some("old"), None).wait, Some(1));
@@ -211,18 +250,28 @@ mod tests {
 
     #[test]
     fn a_line_that_is_not_toml_is_shown_mended() {
-        for typed in
-            ["mode = off", "mode off", "mode: off", "mode = \u{201c}off\u{201d}", "mode = \"off", "--mode=OFF # x"]
-        {
+        for typed in [
+            "mode = off",
+            "mode off",
+            "mode: off",
+            "mode = \u{201c}off\u{201d}",
+            "mode = \"off",
+            "--mode=OFF # x",
+        ] {
             let fault = fault(&format!("wait = 1\n{typed}\nquota = 2\n"));
             assert!(fault.starts_with("site.toml, line 2: "), "{fault}");
-            assert!(fault.ends_with("the nearest is `mode = \"off\"`"), "{fault}");
+            assert!(
+                fault.ends_with("the nearest is `mode = \"off\"`"),
+                "{fault}"
+            );
         }
         assert!(fault("mode\u{a0}= 'off'").contains("`mode<no-break space>= 'off'`"));
         assert!(fault("max-qps = 262,144").ends_with("the nearest is `max-qps = 262144`"));
         assert!(fault("max-memory = 4G").ends_with("the nearest is `max-memory = \"4G\"`"));
         assert!(fault("strict").ends_with("the nearest is `strict = true`"));
-        assert!(fault("[partition.old\nmode = 'off'").ends_with("the nearest is `[partition.old]`"));
+        assert!(
+            fault("[partition.old\nmode = 'off'").ends_with("the nearest is `[partition.old]`")
+        );
         assert!(fault("[queue all.q]").ends_with("the nearest is `[queue.all.q]`"));
     }
 

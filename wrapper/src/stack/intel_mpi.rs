@@ -21,7 +21,10 @@ pub const STACK: Stack = Stack {
         "OFI endpoint open failed",
         &[(
             "Cannot allocate memory",
-            &[(Cause::Memlock, Confidence::Possible), (Cause::PsmContexts, Confidence::Possible)],
+            &[
+                (Cause::Memlock, Confidence::Possible),
+                (Cause::PsmContexts, Confidence::Possible),
+            ],
         )],
     )],
 };
@@ -32,21 +35,35 @@ const MLX_TLS: &str = "FI_MLX_TLS";
 pub fn is_used(context: &Context) -> bool {
     let env = context.settings.env;
     let is_launched_by_it = env.has("I_MPI_HYDRA_UUID")
-        || (env.has("I_MPI_ROOT") && matches!(context.launcher, None | Some(Launcher::Srun | Launcher::Flux)));
-    let is_named = context.named.is_some_and(|named| named.family.name() == STACK.name);
-    is_named || context.program.mpi == Mpi::Intel || (context.program.mpi == Mpi::Unknown && is_launched_by_it)
+        || (env.has("I_MPI_ROOT")
+            && matches!(
+                context.launcher,
+                None | Some(Launcher::Srun | Launcher::Flux)
+            ));
+    let is_named = context
+        .named
+        .is_some_and(|named| named.family.name() == STACK.name);
+    is_named
+        || context.program.mpi == Mpi::Intel
+        || (context.program.mpi == Mpi::Unknown && is_launched_by_it)
 }
 
 fn may_be_used(context: &Context) -> bool {
     // Unless asked for, mlx is taken only on a Mellanox adapter.
     let takes_mlx = libfabric::providers(context)
-        .map_or(context.fabric.is_mellanox() != Some(false), |list| admits(Some(list), &["mlx"]));
+        .map_or(context.fabric.is_mellanox() != Some(false), |list| {
+            admits(Some(list), &["mlx"])
+        });
     is_used(context) && takes_mlx
 }
 
 fn offer(context: &Context) -> Offer {
     match libfabric::providers(context).filter(|list| !admits(Some(list), &["mlx"])) {
-        _ if context.named.and_then(|named| named.version).is_some_and(|version| version.0 < 2019) => {
+        _ if context
+            .named
+            .and_then(|named| named.version)
+            .is_some_and(|version| version.0 < 2019) =>
+        {
             over_dapl(context)
         }
         Some(list) if admits(Some(list), &["psm3"]) => (psm3::STACK.offer)(context),
@@ -57,9 +74,15 @@ fn offer(context: &Context) -> Offer {
 
 fn over_mlx(context: &Context) -> Offer {
     // UCX's own variable outranks Intel's.
-    let theirs = [ucx::TLS, MLX_TLS].into_iter().find(|name| context.settings.get(name).is_some());
-    let mut offer =
-        ucx::offer_under(context, theirs.and_then(|name| context.settings.get(name)).or(Some("rc,sm,self")));
+    let theirs = [ucx::TLS, MLX_TLS]
+        .into_iter()
+        .find(|name| context.settings.get(name).is_some());
+    let mut offer = ucx::offer_under(
+        context,
+        theirs
+            .and_then(|name| context.settings.get(name))
+            .or(Some("rc,sm,self")),
+    );
     offer.pinned_by = theirs.and_then(|name| context.settings.describe(name));
     for large_job in offer.alternatives.iter_mut().filter(|mode| mode.is_mild) {
         large_job.env.push(set(MLX_TLS, "all"));
@@ -72,18 +95,31 @@ fn over_dapl(context: &Context) -> Offer {
     let mode = |label: &str, transport, qps| Mode {
         label: label.into(),
         transport,
-        model: Model { qps, other_objects: Formula::fixed(16), memory: Formula::fixed(32 * MIB) },
+        model: Model {
+            qps,
+            other_objects: Formula::fixed(16),
+            memory: Formula::fixed(32 * MIB),
+        },
         ..Mode::default()
     };
     let rc = Mode {
         env: vec![set(DAPL_UD, 0)],
         drawback: "a queue pair for each peer",
-        ..mode("DAPL over RC", Transport::Rc, Formula::fixed(1).plus(1, Per::RemotePeer))
+        ..mode(
+            "DAPL over RC",
+            Transport::Rc,
+            Formula::fixed(1).plus(1, Per::RemotePeer),
+        )
     };
     let ud = Mode {
         env: vec![set(DAPL_UD, 1)],
         drawback: "needs a DAPL provider that has UD",
         ..mode("DAPL over UD", Transport::Ud, Formula::fixed(2))
     };
-    Offer::either(context.settings.switch(DAPL_UD) == Some(true), ud, rc, context.settings.describe(DAPL_UD))
+    Offer::either(
+        context.settings.switch(DAPL_UD) == Some(true),
+        ud,
+        rc,
+        context.settings.describe(DAPL_UD),
+    )
 }

@@ -74,12 +74,17 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     fn version_of(&self, mpi: Mpi) -> Option<Version> {
-        self.named.and_then(|named| named.version).or(self.program.version.filter(|_| self.program.mpi == mpi))
+        self.named
+            .and_then(|named| named.version)
+            .or(self.program.version.filter(|_| self.program.mpi == mpi))
     }
 
     /// For a script: whether its launcher can start Open MPI.
     fn may_be_open_mpi(&self) -> bool {
-        matches!(self.launcher, None | Some(Launcher::OpenMpi | Launcher::Srun | Launcher::Flux))
+        matches!(
+            self.launcher,
+            None | Some(Launcher::OpenMpi | Launcher::Srun | Launcher::Flux)
+        )
     }
 
     /// Likewise for MPICH and its ch4 relatives. MVAPICH 3.0 kept its own launcher.
@@ -90,16 +95,24 @@ impl Context<'_> {
 
     /// Whether an MPICH that may hold several network modules will use this one.
     pub fn netmod_is(&self, netmod: &str) -> bool {
-        let chosen = ["MVP_CH4_NETMOD", "MPIR_CVAR_CH4_NETMOD"].into_iter().find_map(|name| self.settings.get(name));
-        chosen.map_or(self.program.parts.contains(&format!("default_{netmod}")), |chosen| {
-            chosen.eq_ignore_ascii_case(netmod)
-        })
+        let chosen = ["MVP_CH4_NETMOD", "MPIR_CVAR_CH4_NETMOD"]
+            .into_iter()
+            .find_map(|name| self.settings.get(name));
+        chosen.map_or(
+            self.program.parts.contains(&format!("default_{netmod}")),
+            |chosen| chosen.eq_ignore_ascii_case(netmod),
+        )
     }
 
     /// MVAPICH pins each rank to a core, and cannot once they outnumber them. `names` are the switch's spellings.
     fn without_affinity(&self, names: &[&str]) -> Vec<(String, String)> {
-        let is_ours_to_set = self.is_oversubscribed && names.iter().all(|name| self.settings.get(name).is_none());
-        names.iter().take(is_ours_to_set.into()).map(|name| set(name, 0)).collect()
+        let is_ours_to_set =
+            self.is_oversubscribed && names.iter().all(|name| self.settings.get(name).is_none());
+        names
+            .iter()
+            .take(is_ours_to_set.into())
+            .map(|name| set(name, 0))
+            .collect()
     }
 
     /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
@@ -107,11 +120,15 @@ impl Context<'_> {
         let list = format!("OMPI_MCA_{framework}");
         match self.program.mpi {
             Mpi::OpenMpi => {
-                self.program.parts.contains(&format!("{framework}_{component}"))
+                self.program
+                    .parts
+                    .contains(&format!("{framework}_{component}"))
                     && admits(self.settings.get(&list), &[component])
             }
             // The files that we found may belong to another installation than a script's, so they rule nothing out.
-            Mpi::Unknown => self.may_be_open_mpi() && admits(self.settings.env.get(&list), &[component]),
+            Mpi::Unknown => {
+                self.may_be_open_mpi() && admits(self.settings.env.get(&list), &[component])
+            }
             _ => false,
         }
     }
@@ -170,8 +187,17 @@ pub struct Offer {
 impl Offer {
     /// For a stack with two ways of running, and one setting that chooses.
     fn either(is_first: bool, first: Mode, second: Mode, pinned_by: Option<String>) -> Self {
-        let (current, other) = if is_first { (first, second) } else { (second, first) };
-        Self { current, alternatives: vec![other], pinned_by, ..Self::default() }
+        let (current, other) = if is_first {
+            (first, second)
+        } else {
+            (second, first)
+        };
+        Self {
+            current,
+            alternatives: vec![other],
+            pinned_by,
+            ..Self::default()
+        }
     }
 
     pub fn transports(&self) -> BTreeSet<Transport> {
@@ -200,7 +226,10 @@ pub enum Family {
 
 impl Family {
     pub fn all() -> impl Iterator<Item = Self> {
-        ALL.into_iter().map(Self::Verbs).chain(Library::ALL.map(Self::Contexts)).chain([Self::Nccl])
+        ALL.into_iter()
+            .map(Self::Verbs)
+            .chain(Library::ALL.map(Self::Contexts))
+            .chain([Self::Nccl])
     }
 
     pub fn name(self) -> &'static str {
@@ -228,17 +257,35 @@ impl FromStr for Named {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
+        let (name, version) = text
+            .split_once('@')
+            .map_or((text, None), |(name, version)| (name, Some(version)));
         let family = Family::all().find(|family| family.name().eq_ignore_ascii_case(name.trim()));
         let family = family.ok_or_else(|| {
-            format!("the stacks are {}", Family::all().map(Family::name).collect::<Vec<_>>().join(", "))
+            format!(
+                "the stacks are {}",
+                Family::all()
+                    .map(Family::name)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         })?;
-        Ok(Self { family, version: version.map(str::parse).transpose()? })
+        Ok(Self {
+            family,
+            version: version.map(str::parse).transpose()?,
+        })
     }
 }
 
 impl fmt::Display for Named {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}{}", self.family.name(), self.version.map(|version| format!("@{version}")).unwrap_or_default())
+        write!(
+            out,
+            "{}{}",
+            self.family.name(),
+            self.version
+                .map(|version| format!("@{version}"))
+                .unwrap_or_default()
+        )
     }
 }

@@ -11,10 +11,16 @@ pub const STACK: Stack = Stack {
     name: "mvapich1",
     may_be_used,
     offer,
-    devices: Devices { chosen_by: &[DEVICE], only: |adapter, _| Some(set(DEVICE, adapter)) },
+    devices: Devices {
+        chosen_by: &[DEVICE],
+        only: |adapter, _| Some(set(DEVICE, adapter)),
+    },
     errors: &[
         // Only the loop that connects every pair prints this, long after a memlock limit would have struck.
-        rule("QP failed: Cannot allocate memory", &[("", &[(Cause::QpLimit, Confidence::Likely)])]),
+        rule(
+            "QP failed: Cannot allocate memory",
+            &[("", &[(Cause::QpLimit, Confidence::Likely)])],
+        ),
         rule("Error creating QP", QP_FAILED),
         rule("Couldn't create RC QP", QP_FAILED),
     ],
@@ -44,16 +50,26 @@ fn offer(context: &Context) -> Offer {
     let is_on = |name| settings.number(name).is_some_and(|value| value > 0);
     let eager = mode(
         "connections to every rank at start-up",
-        Formula::default().plus(1, Per::RemotePeer).plus(1, Per::LocalPeer),
+        Formula::default()
+            .plus(1, Per::RemotePeer)
+            .plus(1, Per::LocalPeer),
     );
     let on_demand = Mode {
         env: [set(THRESHOLD, 1)]
             .into_iter()
-            .chain([BLOCKING, XRC].into_iter().filter(|name| is_on(name)).map(|name| set(name, 0)))
+            .chain(
+                [BLOCKING, XRC]
+                    .into_iter()
+                    .filter(|name| is_on(name))
+                    .map(|name| set(name, 0)),
+            )
             .collect(),
         is_mild: true,
         drawback: "ranks poll, and the first message to a peer is slower",
-        ..mode("connections on demand", Formula::fixed(1).plus(1, Per::RemotePeer))
+        ..mode(
+            "connections on demand",
+            Formula::fixed(1).plus(1, Per::RemotePeer),
+        )
     };
     let xrc = Mode {
         transport: Transport::Xrc,
@@ -62,7 +78,8 @@ fn offer(context: &Context) -> Offer {
         ..mode("XRC", Formula::fixed(1).plus(2, Per::Node))
     };
 
-    let current = match is_on(BLOCKING) || context.ranks <= settings.number(THRESHOLD).unwrap_or(32) {
+    let current = match is_on(BLOCKING) || context.ranks <= settings.number(THRESHOLD).unwrap_or(32)
+    {
         _ if is_on(XRC) => xrc.clone(),
         true => eager,
         false => on_demand.clone(),
@@ -70,9 +87,15 @@ fn offer(context: &Context) -> Offer {
     let has_xrc = context.fabric.xrc != Some(false);
     Offer {
         current,
-        alternatives: [on_demand].into_iter().chain(has_xrc.then_some(xrc)).collect(),
+        alternatives: [on_demand]
+            .into_iter()
+            .chain(has_xrc.then_some(xrc))
+            .collect(),
         absent: Vec::from_iter((!has_xrc).then_some((Transport::Xrc, "the adapter lacks it"))),
-        pinned_by: [XRC, BLOCKING].into_iter().find(|name| is_on(name)).and_then(|name| settings.describe(name)),
+        pinned_by: [XRC, BLOCKING]
+            .into_iter()
+            .find(|name| is_on(name))
+            .and_then(|name| settings.describe(name)),
         unpinning: context.without_affinity(&["VIADEV_USE_AFFINITY", "VIADEV_ENABLE_AFFINITY"]),
         ..Offer::default()
     }

@@ -8,8 +8,14 @@ pub const STACK: Stack = Stack {
     name: "psm3",
     may_be_used,
     offer,
-    devices: Devices { chosen_by: &[NIC, "PSM3_MULTIRAIL"], only: |adapter, _| Some(set(NIC, adapter)) },
-    errors: &[rule("Unable to create UD QP", QP_FAILED), rule("Unable to create RC QP", QP_FAILED)],
+    devices: Devices {
+        chosen_by: &[NIC, "PSM3_MULTIRAIL"],
+        only: |adapter, _| Some(set(NIC, adapter)),
+    },
+    errors: &[
+        rule("Unable to create UD QP", QP_FAILED),
+        rule("Unable to create RC QP", QP_FAILED),
+    ],
 };
 
 const NIC: &str = "PSM3_NIC";
@@ -23,9 +29,19 @@ fn may_be_used(context: &Context) -> bool {
 }
 
 fn offer(context: &Context) -> Offer {
-    let sets = context.settings.number("PSM3_QP_PER_NIC").unwrap_or(1).clamp(1, 32) * context.fabric.rails;
+    let sets = context
+        .settings
+        .number("PSM3_QP_PER_NIC")
+        .unwrap_or(1)
+        .clamp(1, 32)
+        * context.fabric.rails;
     let model = |qps| {
-        Model { qps, other_objects: Formula::fixed(8).plus(1, Per::Node), memory: Formula::fixed(48 * MIB) }.times(sets)
+        Model {
+            qps,
+            other_objects: Formula::fixed(8).plus(1, Per::Node),
+            memory: Formula::fixed(48 * MIB),
+        }
+        .times(sets)
     };
     let ud = Mode {
         label: "UD".into(),
@@ -42,5 +58,10 @@ fn offer(context: &Context) -> Offer {
         drawback: "a queue pair for each peer",
         ..Mode::default()
     };
-    Offer::either(context.settings.number(RDMA).is_some_and(|mode| mode >= 2), rc, ud, context.settings.describe(RDMA))
+    Offer::either(
+        context.settings.number(RDMA).is_some_and(|mode| mode >= 2),
+        rc,
+        ud,
+        context.settings.describe(RDMA),
+    )
 }

@@ -32,23 +32,53 @@ const ERRORS: &[Rule] = &[
             ("syndrome 0x0:", UNEXPLAINED),
             ("19c6d6", &[(Cause::QpLimit, Likely)]),
             ("65b500", &[(Cause::QpLimit, Likely)]),
-            ("failed", &[(Cause::QpLimit, Possible), (Cause::BadAttribute, Possible), (Cause::Unknown, Possible)]),
+            (
+                "failed",
+                &[
+                    (Cause::QpLimit, Possible),
+                    (Cause::BadAttribute, Possible),
+                    (Cause::Unknown, Possible),
+                ],
+            ),
         ],
     ),
-    rule("mlx5dv_devx_alloc_uar", &[("Cannot allocate memory", &[(Cause::Uar, Likely)])]),
+    rule(
+        "mlx5dv_devx_alloc_uar",
+        &[("Cannot allocate memory", &[(Cause::Uar, Likely)])],
+    ),
     // UCX adds this advice to every ENOMEM under a finite limit.
-    rule("max locked memory (ulimit -l)", &[("", &[(Cause::Memlock, Likely)])]),
+    rule(
+        "max locked memory (ulimit -l)",
+        &[("", &[(Cause::Memlock, Likely)])],
+    ),
     rule("no remote ep address", SPLIT),
     rule("reconfiguration not supported yet", SPLIT),
-    rule("no active messages transport", &[("", &[(Cause::SettingsSplit, Possible), (Cause::LinkDown, Possible)])]),
+    rule(
+        "no active messages transport",
+        &[(
+            "",
+            &[
+                (Cause::SettingsSplit, Possible),
+                (Cause::LinkDown, Possible),
+            ],
+        )],
+    ),
 ];
-const UNEXPLAINED: Meaning = &[(Cause::Unknown, Possible), (Cause::Memlock, Possible), (Cause::NodeMemory, Possible)];
+const UNEXPLAINED: Meaning = &[
+    (Cause::Unknown, Possible),
+    (Cause::Memlock, Possible),
+    (Cause::NodeMemory, Possible),
+];
 
 pub const TLS: &str = "UCX_TLS";
 const NUM_EPS: &str = "UCX_NUM_EPS";
 const WARN_INVALID: &str = "UCX_WARN_INVALID_CONFIG";
-const THRESHOLDS: [&str; 4] =
-    ["UCX_RC_MLX5_MAX_NUM_EPS", "UCX_RC_VERBS_MAX_NUM_EPS", "UCX_RC_MAX_NUM_EPS", "UCX_IB_MAX_NUM_EPS"];
+const THRESHOLDS: [&str; 4] = [
+    "UCX_RC_MLX5_MAX_NUM_EPS",
+    "UCX_RC_VERBS_MAX_NUM_EPS",
+    "UCX_RC_MAX_NUM_EPS",
+    "UCX_IB_MAX_NUM_EPS",
+];
 const DEFAULT_THRESHOLD: u64 = 256;
 
 /// Which transports UCX_TLS allows for data. The `rc` and `dc` aliases admit UD only for wire-up.
@@ -73,7 +103,9 @@ fn may_be_used(context: &Context) -> bool {
     let is_built_in = match context.program.mpi {
         Mpi::OpenMpi => context.open_mpi_may_use("pml", "ucx"),
         Mpi::Mpich => context.netmod_is("ucx"),
-        Mpi::Unknown if context.launcher == Some(Launcher::OpenMpi) => context.open_mpi_may_use("pml", "ucx"),
+        Mpi::Unknown if context.launcher == Some(Launcher::OpenMpi) => {
+            context.open_mpi_may_use("pml", "ucx")
+        }
         Mpi::Unknown => context.may_be_mpich() && !context.settings.env.has("I_MPI_HYDRA_UUID"),
         Mpi::Intel | Mpi::Mvapich1 | Mpi::Mvapich2 => false,
     };
@@ -88,11 +120,19 @@ fn offer(context: &Context) -> Offer {
 pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
     let settings = context.settings;
     let allowed = Allowed::by(list);
-    let their_threshold = THRESHOLDS.into_iter().find(|name| settings.get(name).is_some());
-    let threshold = their_threshold.map_or(DEFAULT_THRESHOLD, |name| settings.number(name).unwrap_or(u64::MAX));
+    let their_threshold = THRESHOLDS
+        .into_iter()
+        .find(|name| settings.get(name).is_some());
+    let threshold = their_threshold.map_or(DEFAULT_THRESHOLD, |name| {
+        settings.number(name).unwrap_or(u64::MAX)
+    });
     // Open MPI tells UCX the job's size only from 3.0.
-    let is_told = context.program.mpi != Mpi::OpenMpi || context.program.version.is_none_or(|version| version.0 >= 3);
-    let expected_peers = settings.number(NUM_EPS).unwrap_or(if is_told { context.ranks } else { 1 });
+    let is_told = context.program.mpi != Mpi::OpenMpi
+        || context.program.version.is_none_or(|version| version.0 >= 3);
+    let expected_peers =
+        settings
+            .number(NUM_EPS)
+            .unwrap_or(if is_told { context.ranks } else { 1 });
     let rc_only = !allowed.dc && !allowed.ud;
 
     let uses_rc = allowed.rc && (expected_peers <= threshold || rc_only);
@@ -109,8 +149,17 @@ pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
     if expected_peers > threshold && to_rc.iter().any(|(_, value)| value.starts_with('^')) {
         to_rc.push(set(NUM_EPS, 1));
     }
-    let selected = |transport| Mode { env: select(transport, list, context), ..connectionless(transport, context) };
-    let mut alternatives = vec![Mode { env: to_rc, ..rc.clone() }, selected(Transport::Ud)];
+    let selected = |transport| Mode {
+        env: select(transport, list, context),
+        ..connectionless(transport, context)
+    };
+    let mut alternatives = vec![
+        Mode {
+            env: to_rc,
+            ..rc.clone()
+        },
+        selected(Transport::Ud),
+    ];
     let has_dc = context.fabric.dc != Some(false);
     if has_dc {
         alternatives.push(selected(Transport::Dc));
@@ -122,8 +171,14 @@ pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
     Offer {
         current: if uses_rc { rc } else { large_job },
         alternatives,
-        absent: Vec::from_iter((!has_dc).then_some((Transport::Dc, "it needs a Connect-IB or later Mellanox adapter"))),
-        pinned_by: rc_only.then_some(TLS).or(their_threshold).and_then(|name| settings.describe(name)),
+        absent: Vec::from_iter((!has_dc).then_some((
+            Transport::Dc,
+            "it needs a Connect-IB or later Mellanox adapter",
+        ))),
+        pinned_by: rc_only
+            .then_some(TLS)
+            .or(their_threshold)
+            .and_then(|name| settings.describe(name)),
         ..Offer::default()
     }
 }
@@ -132,8 +187,10 @@ pub fn offer_under(context: &Context, list: Option<&str>) -> Offer {
 pub fn large_job(context: &Context) -> Mode {
     let (allowed, fabric) = (Allowed::by(context.settings.get(TLS)), context.fabric);
     // Whether this node has DC is a local fact, so unless all ranks were told, any large adapter is costed with it.
-    let may_have_dc =
-        fabric.dc.filter(|_| fabric.is_described).unwrap_or(fabric.limits.qps.min(fabric.limits.objects) >= AGREED_QPS);
+    let may_have_dc = fabric
+        .dc
+        .filter(|_| fabric.is_described)
+        .unwrap_or(fabric.limits.qps.min(fabric.limits.objects) >= AGREED_QPS);
     let is_dc = (allowed.dc || !allowed.ud) && (may_have_dc || allowed.dc && !allowed.ud);
     Mode {
         label: "UCX's large-job mode (DC or UD)".into(),
@@ -148,11 +205,20 @@ pub fn large_job(context: &Context) -> Mode {
 fn select(transport: Transport, list: Option<&str>, context: &Context) -> Vec<(String, String)> {
     let lacks_exclusions = context.program.parts.contains("ucx_before_1.11");
     let is_widened = lacks_exclusions && list.is_none_or(|list| list == "all");
-    let value = ucx_tls::select(transport, if is_widened { Some(ucx_tls::EVERYTHING_BEFORE_1_11) } else { list });
+    let value = ucx_tls::select(
+        transport,
+        if is_widened {
+            Some(ucx_tls::EVERYTHING_BEFORE_1_11)
+        } else {
+            list
+        },
+    );
     let may_name_absent_transports = is_widened || value.starts_with('^');
     let mut env = vec![set(TLS, value)];
     // Each rank would warn on stdout of a name that this node lacks. A user who names devices needs that warning.
-    let wants_warnings = [WARN_INVALID, "UCX_NET_DEVICES"].iter().any(|name| context.settings.get(name).is_some());
+    let wants_warnings = [WARN_INVALID, "UCX_NET_DEVICES"]
+        .iter()
+        .any(|name| context.settings.get(name).is_some());
     if may_name_absent_transports && !wants_warnings {
         env.push(set(WARN_INVALID, "n"));
     }
@@ -163,10 +229,17 @@ fn connected(context: &Context) -> Model {
     const SEND_QUEUE: u64 = 16 << 10;
     // Measured: UCX 1.13 connects a rank to every rank and itself. 1.20 leaves out the rank itself, and
     // under Open MPI 5 the other ranks on its node.
-    let is_recent =
-        matches!(context.program.mpi, Mpi::OpenMpi | Mpi::Mpich) && context.program.parts.contains("ucx_1.18");
-    let is_open_mpi_5 = context.program.mpi == Mpi::OpenMpi && context.program.version >= Some(Version(5, 0, 0));
-    let number = |name, default: u64| context.settings.number(name).unwrap_or(default).clamp(1, 64);
+    let is_recent = matches!(context.program.mpi, Mpi::OpenMpi | Mpi::Mpich)
+        && context.program.parts.contains("ucx_1.18");
+    let is_open_mpi_5 =
+        context.program.mpi == Mpi::OpenMpi && context.program.version >= Some(Version(5, 0, 0));
+    let number = |name, default: u64| {
+        context
+            .settings
+            .number(name)
+            .unwrap_or(default)
+            .clamp(1, 64)
+    };
     let rails = context.fabric.rails;
     let lanes = number("UCX_IB_NUM_PATHS", 1)
         * rails.min(number("UCX_MAX_RNDV_RAILS", 2).max(number("UCX_MAX_EAGER_RAILS", 1)));
@@ -176,14 +249,21 @@ fn connected(context: &Context) -> Model {
     Model {
         qps: connections.clone().times(lanes).plus(rails, Per::Rank),
         other_objects: Formula::fixed(11).plus(1, Per::Node).times(rails),
-        memory: connections.times(lanes * SEND_QUEUE).plus(rails * 75 * MIB, Per::Rank),
+        memory: connections
+            .times(lanes * SEND_QUEUE)
+            .plus(rails * 75 * MIB, Per::Rank),
     }
 }
 
 fn connectionless(transport: Transport, context: &Context) -> Mode {
     const DC_INITIATORS: u64 = 32;
     let (label, qps, pools, drawback) = match transport {
-        Transport::Dc => ("DC", DC_INITIATORS + 4, 2, "slightly higher latency than RC; needs an mlx5 adapter"),
+        Transport::Dc => (
+            "DC",
+            DC_INITIATORS + 4,
+            2,
+            "slightly higher latency than RC; needs an mlx5 adapter",
+        ),
         _ => ("UD", 1, 1, "no RDMA, so large messages are slower"),
     };
     let model = Model {
@@ -191,5 +271,11 @@ fn connectionless(transport: Transport, context: &Context) -> Mode {
         other_objects: Formula::fixed(8).plus(1, Per::Node),
         memory: Formula::fixed(pools * 33 * MIB),
     };
-    Mode { label: label.into(), transport, model: model.times(context.fabric.rails), drawback, ..Mode::default() }
+    Mode {
+        label: label.into(),
+        transport,
+        model: model.times(context.fabric.rails),
+        drawback,
+        ..Mode::default()
+    }
 }

@@ -22,16 +22,28 @@ pub struct Check {
 
 impl Check {
     fn of(cause: Cause, health: Health, finding: String) -> Self {
-        Self { id: cause.id(), health, finding, fix: cause.fix().into() }
+        Self {
+            id: cause.id(),
+            health,
+            finding,
+            fix: cause.fix().into(),
+        }
     }
 
     fn fixed_by(self, fix: impl Into<String>) -> Self {
-        Self { fix: fix.into(), ..self }
+        Self {
+            fix: fix.into(),
+            ..self
+        }
     }
 }
 
 fn grade(is_fault: bool, is_warning: bool) -> Health {
-    if is_fault { Health::Fault } else { [Health::Fine, Health::Warning][usize::from(is_warning)] }
+    if is_fault {
+        Health::Fault
+    } else {
+        [Health::Fine, Health::Warning][usize::from(is_warning)]
+    }
 }
 
 /// A busy node is not a broken one, so fullness is never a fault: a health check would drain the node for it.
@@ -48,31 +60,66 @@ pub fn adapters(node: &Snapshot) -> Vec<Check> {
             fix: "run this on a compute node, or load its driver".into(),
         }];
     }
-    let up: Vec<_> = node.adapters.iter().filter(|adapter| adapter.active_ports > 0).collect();
+    let up: Vec<_> = node
+        .adapters
+        .iter()
+        .filter(|adapter| adapter.active_ports > 0)
+        .collect();
     let names = |adapters: Vec<&AdapterState>| {
-        adapters.iter().map(|adapter| adapter.name.as_str()).collect::<Vec<_>>().join(", ")
+        adapters
+            .iter()
+            .map(|adapter| adapter.name.as_str())
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     let mut checks = vec![match up.is_empty() {
         true => Check::of(
             Cause::LinkDown,
             Health::Fault,
-            format!("no port is active on {}", names(node.adapters.iter().collect())),
+            format!(
+                "no port is active on {}",
+                names(node.adapters.iter().collect())
+            ),
         ),
-        false => Check::of(Cause::LinkDown, Health::Fine, format!("a port is active on {}", names(up.clone()))),
+        false => Check::of(
+            Cause::LinkDown,
+            Health::Fine,
+            format!("a port is active on {}", names(up.clone())),
+        ),
     }];
-    for AdapterState { name, qps, max_qp, contexts, .. } in up {
+    for AdapterState {
+        name,
+        qps,
+        max_qp,
+        contexts,
+        ..
+    } in up
+    {
         checks.push(match (*qps, *max_qp) {
-            (_, None) => Check::of(Cause::QpLimit, Health::Warning, format!("{name} does not answer a query"))
-                .fixed_by("check that `ibv_devinfo -v` works here"),
-            (None, Some(most)) => {
-                Check::of(Cause::QpLimit, Health::Fine, format!("{name} has {} queue pairs", count(most)))
-            }
+            (_, None) => Check::of(
+                Cause::QpLimit,
+                Health::Warning,
+                format!("{name} does not answer a query"),
+            )
+            .fixed_by("check that `ibv_devinfo -v` works here"),
+            (None, Some(most)) => Check::of(
+                Cause::QpLimit,
+                Health::Fine,
+                format!("{name} has {} queue pairs", count(most)),
+            ),
             (Some(used), Some(most)) => Check::of(
                 Cause::QpLimit,
                 fullness(used, most),
-                format!("{} of {} queue pairs are in use on {name}", count(used), count(most)),
+                format!(
+                    "{} of {} queue pairs are in use on {name}",
+                    count(used),
+                    count(most)
+                ),
             )
-            .fixed_by(hoarder(node.jobs(), name, used).unwrap_or("`qpguard status` shows who holds them".into())),
+            .fixed_by(
+                hoarder(node.jobs(), name, used)
+                    .unwrap_or("`qpguard status` shows who holds them".into()),
+            ),
         });
         if let Some((free, unit)) = contexts.as_ref().and_then(|unit| Some((unit.free?, unit))) {
             checks.push(Check::of(
@@ -105,13 +152,23 @@ pub fn memlock(limit: Rlimit, origin: Origin, whose: &str, total_memory: Option<
     /// An MPI library registers more than this as it starts.
     const TOO_LITTLE: u64 = 64 << 20;
     let show = |limit: Option<u64>| limit.map_or("unlimited".into(), bytes);
-    let hard = if limit.soft == limit.hard { String::new() } else { format!(" (hard limit: {})", show(limit.hard)) };
+    let hard = if limit.soft == limit.hard {
+        String::new()
+    } else {
+        format!(" (hard limit: {})", show(limit.hard))
+    };
     let health = grade(
         limit.hard.is_some_and(|hard| hard <= TOO_LITTLE),
-        limit.soft.is_some_and(|soft| soft < total_memory.unwrap_or(u64::MAX) / 2),
+        limit
+            .soft
+            .is_some_and(|soft| soft < total_memory.unwrap_or(u64::MAX) / 2),
     );
-    Check::of(Cause::Memlock, health, format!("locked memory is {}{hard} {whose}", show(limit.soft)))
-        .fixed_by(rlimits::MEMLOCK.fix(limit, origin))
+    Check::of(
+        Cause::Memlock,
+        health,
+        format!("locked memory is {}{hard} {whose}", show(limit.soft)),
+    )
+    .fixed_by(rlimits::MEMLOCK.fix(limit, origin))
 }
 
 pub fn process(limits: &Limits) -> Vec<Check> {
@@ -142,14 +199,28 @@ pub fn process(limits: &Limits) -> Vec<Check> {
         )
     });
     let memory = limits.free_memory.map(|free| {
-        Check::of(Cause::NodeMemory, grade(false, free < LITTLE_MEMORY), format!("{} of memory is free", bytes(free)))
-    });
-    let mtt = limits.mtt_bytes.zip(limits.total_memory).map(|(covered, memory)| {
         Check::of(
-            Cause::Mtt,
-            grade(false, covered < memory),
-            format!("mlx4 can register {} of the node's {}", bytes(covered), bytes(memory)),
+            Cause::NodeMemory,
+            grade(false, free < LITTLE_MEMORY),
+            format!("{} of memory is free", bytes(free)),
         )
     });
-    [Some(locked), files, maps, memory, mtt].into_iter().flatten().collect()
+    let mtt = limits
+        .mtt_bytes
+        .zip(limits.total_memory)
+        .map(|(covered, memory)| {
+            Check::of(
+                Cause::Mtt,
+                grade(false, covered < memory),
+                format!(
+                    "mlx4 can register {} of the node's {}",
+                    bytes(covered),
+                    bytes(memory)
+                ),
+            )
+        });
+    [Some(locked), files, maps, memory, mtt]
+        .into_iter()
+        .flatten()
+        .collect()
 }

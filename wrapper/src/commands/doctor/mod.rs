@@ -26,7 +26,9 @@ fn examine(env: &Env, config: Option<PathBuf>) -> Vec<Check> {
     }
     checks.extend(installation(config, env));
     if node.adapters.is_empty() {
-        checks.iter_mut().for_each(|check| check.health = check.health.min(Health::Warning));
+        checks
+            .iter_mut()
+            .for_each(|check| check.health = check.health.min(Health::Warning));
     }
     checks
 }
@@ -40,7 +42,9 @@ fn fix(check: &Check) -> Option<&str> {
 }
 
 fn line(check: &Check) -> String {
-    let fix = fix(check).map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
+    let fix = fix(check)
+        .map(|fix| format!(". Fix: {fix}"))
+        .unwrap_or_default();
     text::printable(&format!(
         "{} {:<7} {:<13} {}{fix}",
         identity::host_name(),
@@ -52,12 +56,20 @@ fn line(check: &Check) -> String {
 
 /// The lines that are not fine. A cluster may well have nodes with no adapter.
 pub fn complaints(env: &Env) -> String {
-    examine(env, None).iter().filter(|check| check.health != Health::Fine && check.id != "adapter").map(line).collect()
+    examine(env, None)
+        .iter()
+        .filter(|check| check.health != Health::Fine && check.id != "adapter")
+        .map(line)
+        .collect()
 }
 
 pub fn doctor(arguments: &DoctorArguments) -> u8 {
     let checks = examine(&Env::current(), arguments.config.clone());
-    let worst = checks.iter().map(|check| check.health).max().unwrap_or(Health::Fine);
+    let worst = checks
+        .iter()
+        .map(|check| check.health)
+        .max()
+        .unwrap_or(Health::Fine);
     let report = if arguments.json {
         let as_json = |check: &Check| json!({"id": check.id, "status": word(check.health), "finding": check.finding, "fix": fix(check)});
         format!(
@@ -73,8 +85,8 @@ pub fn doctor(arguments: &DoctorArguments) -> u8 {
 /// Root's own limit says nothing about a job's, so that is read from the scheduler's daemon.
 fn daemons(limits: &Limits) -> Vec<Check> {
     let check = |daemon: process::Process| {
-        let origin =
-            Origin::of_daemon(&daemon.name).filter(|_| ["slurmd", "pbs_mom"].contains(&daemon.name.as_str()))?;
+        let origin = Origin::of_daemon(&daemon.name)
+            .filter(|_| ["slurmd", "pbs_mom"].contains(&daemon.name.as_str()))?;
         let table = text::read(format!("/proc/{}/limits", daemon.pid))?;
         let mut values = table
             .lines()
@@ -82,30 +94,56 @@ fn daemons(limits: &Limits) -> Vec<Check> {
             .split_whitespace()
             .map(|value| value.parse().ok());
         let hard = values.nth(1)?;
-        Some(checks::memlock(Rlimit { soft: hard, hard }, origin, &format!("for {}", daemon.name), limits.total_memory))
+        Some(checks::memlock(
+            Rlimit { soft: hard, hard },
+            origin,
+            &format!("for {}", daemon.name),
+            limits.total_memory,
+        ))
     };
-    process::all().filter_map(process::Process::read).find_map(check).into_iter().collect()
+    process::all()
+        .filter_map(process::Process::read)
+        .find_map(check)
+        .into_iter()
+        .collect()
 }
 
 fn installation(config: Option<PathBuf>, env: &Env) -> Vec<Check> {
     let check = |id, fault: Option<String>, fine: &str, fix: &str| Check {
         id,
-        health: if fault.is_some() { Health::Warning } else { Health::Fine },
+        health: if fault.is_some() {
+            Health::Warning
+        } else {
+            Health::Fine
+        },
         finding: fault.unwrap_or(fine.into()),
         fix: fix.into(),
     };
-    let site = match Setup::load(Options { config, ..Options::default() }, setup::place(env)) {
+    let site = match Setup::load(
+        Options {
+            config,
+            ..Options::default()
+        },
+        setup::place(env),
+    ) {
         Ok(_) => None,
         Err(SetupError::Users(fault) | SetupError::Sites(fault)) => Some(fault),
     };
-    let shim = shim_file::installed().err().map(|reason| format!("the installed shim is not used: {reason}"));
+    let shim = shim_file::installed()
+        .err()
+        .map(|reason| format!("the installed shim is not used: {reason}"));
     let room = crate::cache::FOLDER
         .as_ref()
         .and_then(|folder| rustix::fs::statvfs(folder.path("")).ok())
         .map(|found| found.f_bavail * found.f_frsize);
     let is_cramped = room.is_none_or(|room| room < size_of::<qpguard_node::ledger::Book>() as u64);
     vec![
-        check("site-file", site, "the site file has no fault", "mend it; until then qpguard changes nothing"),
+        check(
+            "site-file",
+            site,
+            "the site file has no fault",
+            "mend it; until then qpguard changes nothing",
+        ),
         check(
             "shim",
             shim,

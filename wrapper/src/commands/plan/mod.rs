@@ -47,11 +47,20 @@ struct Answer {
 
 pub fn plan(arguments: &PlanArguments) -> u8 {
     match answer(arguments) {
-        Ok(Answer { verdict, text, mut json, env }) => {
+        Ok(Answer {
+            verdict,
+            text,
+            mut json,
+            env,
+        }) => {
             json["verdict"] = json!(verdict.name());
             json["env"] = env.into_iter().collect();
             super::print(
-                &if arguments.json { format!("{json:#}\n") } else { text },
+                &if arguments.json {
+                    format!("{json:#}\n")
+                } else {
+                    text
+                },
                 (verdict == Verdict::DoesNotFit).into(),
             )
         }
@@ -69,10 +78,15 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
         partition: arguments.partition.as_deref().or(here.partition),
         queue: arguments.queue.as_deref().or(here.queue),
     };
-    let Setup { mut options, stated } = match Setup::load(arguments.options.clone(), place) {
+    let Setup {
+        mut options,
+        stated,
+    } = match Setup::load(arguments.options.clone(), place) {
         Ok(setup) => setup,
         Err(fault @ SetupError::Users(_)) => return Err(fault.to_string()),
-        Err(fault @ SetupError::Sites(_)) => return Err(format!("{fault}; --config /dev/null does without the file")),
+        Err(fault @ SetupError::Sites(_)) => {
+            return Err(format!("{fault}; --config /dev/null does without the file"));
+        }
     };
     if arguments.nodes.is_some_and(|nodes| nodes > ranks) {
         return Err("--nodes is above --ranks".into());
@@ -89,9 +103,10 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
             return Err(format!("{}: no such program", name.to_string_lossy()));
         }
         Some(name) => detect::program(Some(name), &env),
-        None if options.stack.is_some() => {
-            Program { settings: detect::program(None, &env).settings, ..Program::default() }
-        }
+        None if options.stack.is_some() => Program {
+            settings: detect::program(None, &env).settings,
+            ..Program::default()
+        },
         None => return Err("give --stack NAME, or the program after `--`".into()),
     };
 
@@ -100,7 +115,11 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
     let units: Vec<_> = listed.iter().filter_map(Unit::of).collect();
     // A job that is described in full may be for another cluster than this machine's.
     let is_for_here = stated.is_none() && options.max_qps.is_none();
-    let adapters = if is_for_here { node::describe(&listed, &sysfs) } else { Vec::new() };
+    let adapters = if is_for_here {
+        node::describe(&listed, &sysfs)
+    } else {
+        Vec::new()
+    };
     let fabric = Fabric::of(&options, stated.as_deref(), &adapters);
     let layout = Layout::RanksPerNode(local);
     let request = Request {
@@ -117,7 +136,9 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
     };
     let library = match options.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => Some(library),
-        Some(family) if arguments.contexts.is_some() && family.is_over_libfabric() => Some(Library::Psm2),
+        Some(family) if arguments.contexts.is_some() && family.is_over_libfabric() => {
+            Some(Library::Psm2)
+        }
         None if is_for_here || arguments.contexts.is_some() => {
             contexts::likely_library(&request.context(), &units, arguments.contexts.is_some())
         }
@@ -136,14 +157,33 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, String> {
 /// `[########------]`, full at the limit and with `>` beyond it.
 fn bar(demand: u64, limit: u64) -> String {
     const WIDTH: usize = 24;
-    let filled = (u128::from(demand) * WIDTH as u128).div_ceil(limit.max(1).into()).min(WIDTH as u128) as usize;
-    format!("[{}{}{}", "#".repeat(filled), "-".repeat(WIDTH - filled), if demand > limit { '>' } else { ']' })
+    let filled = (u128::from(demand) * WIDTH as u128)
+        .div_ceil(limit.max(1).into())
+        .min(WIDTH as u128) as usize;
+    format!(
+        "[{}{}{}",
+        "#".repeat(filled),
+        "-".repeat(WIDTH - filled),
+        if demand > limit { '>' } else { ']' }
+    )
 }
 
 /// The command to paste: the wrapper with `options`, and the program if we know it.
 fn line_to_paste(arguments: &PlanArguments, options: &[String]) -> String {
-    let command: Vec<_> = arguments.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let command = if command.is_empty() { vec!["./app".to_owned()] } else { command };
-    let words: Vec<_> = options.iter().chain(&command).map(|word| crate::quote::sh(word)).collect();
+    let command: Vec<_> = arguments
+        .command
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let command = if command.is_empty() {
+        vec!["./app".to_owned()]
+    } else {
+        command
+    };
+    let words: Vec<_> = options
+        .iter()
+        .chain(&command)
+        .map(|word| crate::quote::sh(word))
+        .collect();
     format!("mpirun -n {} qpguard {}", arguments.ranks, words.join(" "))
 }

@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 pub fn status(arguments: &StatusArguments) -> u8 {
     let node = Snapshot::take(&Env::current());
     let text = match arguments {
-        StatusArguments { prometheus: true, .. } => prometheus::metrics(&node),
+        StatusArguments {
+            prometheus: true, ..
+        } => prometheus::metrics(&node),
         StatusArguments { json: true, .. } => format!("{}\n", as_json(&node)),
         _ => as_text(&node),
     };
@@ -25,18 +27,41 @@ pub fn status(arguments: &StatusArguments) -> u8 {
 fn failures(node: &Snapshot) -> [(Cause, u64); Cause::ALL.len()] {
     let all = || node.users.iter().flat_map(|user| &user.failures);
     Cause::ALL.map(|cause| {
-        (cause, all().filter(|found| found.0 == cause).fold(0, |sum: u64, found| sum.saturating_add(found.1)))
+        (
+            cause,
+            all()
+                .filter(|found| found.0 == cause)
+                .fold(0, |sum: u64, found| sum.saturating_add(found.1)),
+        )
     })
 }
 
 fn as_text(node: &Snapshot) -> String {
     let known = |number: Option<u64>| number.map_or("?".into(), count);
-    let mut text =
-        if node.adapters.is_empty() { format!("{} has no RDMA adapter\n", node.host) } else { String::new() };
-    for AdapterState { name, active_ports, qps, max_qp, contexts } in &node.adapters {
+    let mut text = if node.adapters.is_empty() {
+        format!("{} has no RDMA adapter\n", node.host)
+    } else {
+        String::new()
+    };
+    for AdapterState {
+        name,
+        active_ports,
+        qps,
+        max_qp,
+        contexts,
+    } in &node.adapters
+    {
         text += &format!("{name}: {} of {} queue pairs", known(*qps), known(*max_qp));
-        text.extend(contexts.iter().map(|unit| format!(", {} of {} contexts free", known(unit.free), unit.total)));
-        text += if *active_ports == 0 { ", no active port\n" } else { "\n" };
+        text.extend(
+            contexts
+                .iter()
+                .map(|unit| format!(", {} of {} contexts free", known(unit.free), unit.total)),
+        );
+        text += if *active_ports == 0 {
+            ", no active port\n"
+        } else {
+            "\n"
+        };
         for limit in node.cgroup.iter().filter(|limit| limit.adapter == *name) {
             text += &format!(
                 "  {} of {} {} in {}\n",
@@ -48,7 +73,9 @@ fn as_text(node: &Snapshot) -> String {
         }
         let is_large = |qps: &u64| max_qp.is_some_and(|most| *qps > most / 10);
         text.extend(
-            qps.filter(is_large).and_then(|all| hoarder(node.jobs(), name, all)).map(|line| format!("  {line}\n")),
+            qps.filter(is_large)
+                .and_then(|all| hoarder(node.jobs(), name, all))
+                .map(|line| format!("  {line}\n")),
         );
     }
 
@@ -59,17 +86,39 @@ fn as_text(node: &Snapshot) -> String {
         )
     };
     if node.jobs().next().is_some() {
-        text += &format!("\n{}", row(["UID", "JOB", "RANKS", "QPS", "PEAK", "REGISTERED", "HELD"]));
+        text += &format!(
+            "\n{}",
+            row(["UID", "JOB", "RANKS", "QPS", "PEAK", "REGISTERED", "HELD"])
+        );
     }
-    for (user, job) in node.users.iter().flat_map(|user| user.jobs.iter().map(move |job| (user, job))) {
-        let held = job
-            .holdings
+    for (user, job) in node
+        .users
+        .iter()
+        .flat_map(|user| user.jobs.iter().map(move |job| (user, job)))
+    {
+        let held = job.holdings.iter().map(|holding| {
+            format!(
+                "{} {} on {}",
+                count(holding.qps.current),
+                holding.kind.name(),
+                holding.adapter
+            )
+        });
+        let name = job
+            .batch_job
+            .map_or(job.job.clone(), |number| number.to_string());
+        let ranks = job
+            .processes
             .iter()
-            .map(|holding| format!("{} {} on {}", count(holding.qps.current), holding.kind.name(), holding.adapter));
-        let name = job.batch_job.map_or(job.job.clone(), |number| number.to_string());
-        let ranks = job.processes.iter().filter(|process| process.live).count().to_string();
+            .filter(|process| process.live)
+            .count()
+            .to_string();
         let held = held
-            .chain(job.pool.describe().map(|pool| format!("{pool}, {} parked", count(job.pool.parked))))
+            .chain(
+                job.pool
+                    .describe()
+                    .map(|pool| format!("{pool}, {} parked", count(job.pool.parked))),
+            )
             .collect::<Vec<_>>()
             .join(", ");
         text += &row([
@@ -87,7 +136,11 @@ fn as_text(node: &Snapshot) -> String {
         .filter(|found| found.1 > 0)
         .map(|(cause, times)| format!("{} {}", count(*times), cause.id()))
         .collect();
-    if failed.is_empty() { text } else { format!("{text}\nFailures since boot: {}\n", failed.join(", ")) }
+    if failed.is_empty() {
+        text
+    } else {
+        format!("{text}\nFailures since boot: {}\n", failed.join(", "))
+    }
 }
 
 fn as_json(node: &Snapshot) -> Value {
@@ -115,7 +168,10 @@ fn as_json(node: &Snapshot) -> Value {
         })
     };
     let adapter = |adapter: &AdapterState| {
-        let limits = node.cgroup.iter().filter(|limit| limit.adapter == adapter.name);
+        let limits = node
+            .cgroup
+            .iter()
+            .filter(|limit| limit.adapter == adapter.name);
         json!({
             "name": adapter.name,
             "active_ports": adapter.active_ports,

@@ -25,7 +25,12 @@ impl Queue {
     /// With the library's defaults for everything else.
     pub fn new(kind: Kind, size: u64, buffers: u64) -> Self {
         let reserve = if kind == Kind::PerPeer { 4 } else { 0 };
-        Self { kind, size, buffers: buffers + reserve, tuning: buffers.to_string() }
+        Self {
+            kind,
+            size,
+            buffers: buffers + reserve,
+            tuning: buffers.to_string(),
+        }
     }
 
     fn parse(entry: &str) -> Result<Self, String> {
@@ -37,27 +42,51 @@ impl Queue {
             _ => return Err("it must start with `P,`, `S,` or `X,`".into()),
         };
         if !(3..=most_fields).contains(&fields.len()) {
-            return Err(format!("it must have from 2 to {} numbers", most_fields - 1));
+            return Err(format!(
+                "it must have from 2 to {} numbers",
+                most_fields - 1
+            ));
         }
-        let field = |index: usize, default: i64| match fields.get(index).map_or("", |field| field.trim()) {
-            "" => Ok(default),
-            text => text.parse::<i32>().map(i64::from).map_err(|_| format!("`{text}` is not a plain number")),
-        };
+        let field =
+            |index: usize, default: i64| match fields.get(index).map_or("", |field| field.trim()) {
+                "" => Ok(default),
+                text => text
+                    .parse::<i32>()
+                    .map(i64::from)
+                    .map_err(|_| format!("`{text}` is not a plain number")),
+            };
         let require = |holds: bool, rule: &str| if holds { Ok(()) } else { Err(rule.to_owned()) };
         let (size, mut buffers) = (field(1, 0)?, field(2, 256)?);
         let low = field(3, buffers - buffers / 4)?;
-        require(size > 0 && buffers > 0, "its size and number of buffers must be above 0")?;
-        require(buffers > low, "its number of buffers must be above its low mark")?;
+        require(
+            size > 0 && buffers > 0,
+            "its size and number of buffers must be above 0",
+        )?;
+        require(
+            buffers > low,
+            "its number of buffers must be above its low mark",
+        )?;
         if kind == Kind::PerPeer {
             let window = field(4, (buffers - low) * 2)?;
             require(window > 0, "its window must be above 0")?;
             buffers += field(5, buffers * 2 / window)?.max(0);
         } else {
             field(4, 0)?;
-            require(field(5, 0)? <= buffers, "it starts with more buffers than it has")?;
-            require(field(6, 0)? <= buffers, "its refill mark is above its number of buffers")?;
+            require(
+                field(5, 0)? <= buffers,
+                "it starts with more buffers than it has",
+            )?;
+            require(
+                field(6, 0)? <= buffers,
+                "its refill mark is above its number of buffers",
+            )?;
         }
-        Ok(Self { kind, size: size as u64, buffers: buffers as u64, tuning: fields[2..].join(",") })
+        Ok(Self {
+            kind,
+            size: size as u64,
+            buffers: buffers as u64,
+            tuning: fields[2..].join(","),
+        })
     }
 }
 
@@ -75,11 +104,18 @@ impl fmt::Display for Queue {
 /// Never empty.
 pub fn parse(text: &str) -> Result<Vec<Queue>, String> {
     const MOST_QUEUES: usize = 32;
-    let entries = text.split(':').filter(|entry| !entry.is_empty()).take(MOST_QUEUES + 1);
+    let entries = text
+        .split(':')
+        .filter(|entry| !entry.is_empty())
+        .take(MOST_QUEUES + 1);
     let queues = entries
         .map(|entry| Queue::parse(entry).map_err(|why| format!("in `{entry}`, {why}")))
         .collect::<Result<Vec<_>, _>>()?;
-    match queues.iter().filter(|queue| queue.kind == Kind::Xrc).count() {
+    match queues
+        .iter()
+        .filter(|queue| queue.kind == Kind::Xrc)
+        .count()
+    {
         _ if queues.is_empty() => Err("it has no queue".into()),
         _ if queues.len() > MOST_QUEUES => Err(format!("it has more than {MOST_QUEUES} queues")),
         xrc if xrc > 0 && xrc < queues.len() => Err("X queues cannot be mixed with P or S".into()),
@@ -88,7 +124,11 @@ pub fn parse(text: &str) -> Result<Vec<Queue>, String> {
 }
 
 pub fn join(queues: &[Queue]) -> String {
-    queues.iter().map(Queue::to_string).collect::<Vec<_>>().join(":")
+    queues
+        .iter()
+        .map(Queue::to_string)
+        .collect::<Vec<_>>()
+        .join(":")
 }
 
 #[cfg(test)]
@@ -105,7 +145,10 @@ mod tests {
         ] {
             assert_eq!(join(&parse(text).unwrap()), text);
         }
-        assert_eq!(parse("P,65536,64").unwrap(), [Queue::new(Kind::PerPeer, 65536, 64)]);
+        assert_eq!(
+            parse("P,65536,64").unwrap(),
+            [Queue::new(Kind::PerPeer, 65536, 64)]
+        );
         assert_eq!(parse("S,65536,").unwrap()[0].buffers, 256);
     }
 
