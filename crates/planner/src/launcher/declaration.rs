@@ -1,0 +1,97 @@
+//! What a launcher must declare, and the helpers for reading its variables.
+//!
+//! The variables of two launchers are never mixed, and a value that is nonsense counts as absent.
+
+use crate::env::Env;
+use crate::job::{Job, MOST_RANKS, Placement};
+use crate::layout::Layout;
+use crate::program::Mpi;
+
+#[derive(Debug)]
+pub struct Launcher {
+    /// A word for the names of a job's files.
+    pub name: &'static str,
+    /// The MPI libraries that it belongs to. Empty for one that can start any.
+    pub own_mpis: &'static [Mpi],
+    /// How the names of the processes that start a node's ranks begin.
+    pub daemons: &'static [&'static str],
+    /// The variables that together tell one launch from the user's others.
+    pub id_variables: &'static [&'static str],
+    /// The variables that may hold the rank. The first that is set counts.
+    pub rank_variables: &'static [&'static str],
+    pub local_rank_variable: Option<&'static str>,
+    /// Whether it looks for a program in the current folder, after the PATH.
+    pub searches_current_folder: bool,
+    /// Whether an mpirun may use it to start its own daemons.
+    pub starts_daemons: bool,
+    pub has_set_its_variables: fn(&Env) -> bool,
+    pub read_job: fn(&Env) -> Option<Job>,
+    /// The number of ranks on this node.
+    pub read_local_ranks: fn(&Env) -> Option<u64>,
+}
+
+/// All that a launcher tells one rank.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub launcher: &'static Launcher,
+    pub job: Job,
+    pub placement: Placement,
+}
+
+impl Launcher {
+    /// None if the job's size is missing or is nonsense.
+    pub fn read(&'static self, env: &Env) -> Option<Launch> {
+        let job = (self.read_job)(env)?;
+        let placement = Placement {
+            rank: self.rank(env),
+            local_rank: self.local_rank(env),
+            local_ranks: (self.read_local_ranks)(env).filter(|local| *local <= job.ranks),
+        };
+        Some(Launch {
+            launcher: self,
+            job,
+            placement,
+        })
+    }
+
+    pub fn rank(&self, env: &Env) -> Option<u32> {
+        self.rank_variables.iter().find_map(|name| env.parse(name))
+    }
+
+    pub fn local_rank(&self, env: &Env) -> Option<u64> {
+        env.parse(self.local_rank_variable?)
+    }
+
+    /// None if the launcher has set none of its `id_variables`.
+    pub fn id(&self, env: &Env) -> Option<String> {
+        let parts: Vec<&str> = self
+            .id_variables
+            .iter()
+            .filter_map(|name| env.get(name))
+            .collect();
+        if parts.is_empty() {
+            return None;
+        }
+        Some(parts.join("/"))
+    }
+
+    pub fn has_daemon(&self, process_name: &str) -> bool {
+        self.daemons
+            .iter()
+            .any(|start| process_name.starts_with(start))
+    }
+}
+
+/// A number of ranks or nodes.
+pub fn count(env: &Env, name: &str) -> Option<u64> {
+    env.parse(name)
+        .filter(|count| (1..=MOST_RANKS).contains(count))
+}
+
+/// The layout, where the variable `name` holds the number of nodes.
+pub fn by_node_count(env: &Env, name: &str, ranks: u64) -> Layout {
+    match count(env, name) {
+        Some(nodes) if nodes <= ranks => Layout::Nodes(nodes),
+        _ => Layout::Unknown,
+    }
+}

@@ -1,0 +1,28 @@
+//! qpguard's decisions. Each takes plain data and returns plain data, and none does input or output.
+//!
+//! - [`plan`] makes the job-wide choice: which configuration of each MPI [`stack`] fits.
+//! - [`psm`], [`route`] and [`affinity`] make the choices that each node makes for itself.
+//! - [`launcher`] reads a [`job`] from a rank's variables.
+//!
+//! The other modules hold the data that these work on.
+#![forbid(unsafe_code)]
+
+pub mod affinity;
+pub mod amounts;
+pub mod cost;
+pub mod env;
+pub mod fabric;
+pub mod job;
+pub mod launcher;
+pub mod layout;
+pub mod plan;
+pub mod policy;
+pub mod program;
+pub mod psm;
+pub mod route;
+pub mod settings;
+pub mod stack;
+pub mod text;
+pub mod transport;
+pub mod user_settings;
+pub mod version;

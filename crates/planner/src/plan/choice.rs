@@ -1,0 +1,190 @@
+//! How the planner chooses among a stack's configurations.
+
+use super::outcome::{Estimate, Plan, Restraint, StackPlan};
+use super::request::Request;
+use crate::amounts::{Amounts, Resource};
+use crate::layout::Shape;
+use crate::stack::{Configuration, JobFacts, Offer};
+use crate::transport::Transport;
+
+pub fn plan(request: Request) -> Plan {
+    // Most launches fit as they are, and need not pay for a list of alternatives.
+    if request.launcher.is_some() && request.policy.transport.is_none() {
+        let facts = JobFacts {
+            needs_alternatives: false,
+            ..request.facts()
+        };
+        let unchanged = plan_with(&facts, request);
+        if unchanged.fits_as_it_is() {
+            return unchanged;
+        }
+    }
+    plan_with(&request.facts(), request)
+}
+
+fn plan_with(facts: &JobFacts, request: Request) -> Plan {
+    let shapes = request.shapes();
+    let mut stacks = Vec::new();
+    let mut excuses = Vec::new();
+    for stack in request.stacks() {
+        let offer = (stack.offer)(facts);
+        if let Some(wanted) = request.policy.transport
+            && !offer.transports().contains(&wanted.value)
+        {
+            excuses.push(describe_lack(stack.name, &offer, wanted.value));
+        }
+        let mut stack_plan = unchanged(stack.name, &offer, &shapes, request);
+        if facts.needs_alternatives {
+            choose(&mut stack_plan, offer, &shapes, request);
+        }
+        stacks.push(stack_plan);
+    }
+
+    let mut missing_transport = None;
+    if let Some(wanted) = request.policy.transport
+        && !stacks.is_empty()
+        && excuses.len() == stacks.len()
+    {
+        missing_transport = Some(format!(
+            "--transport {}: {}",
+            wanted.value.name(),
+            excuses.join(". ")
+        ));
+    }
+    Plan {
+        limits: request.fabric.limits,
+        stacks,
+        is_guess: request.is_guess(),
+        missing_transport,
+    }
+}
+
+/// Such as `ucx has no dc (it needs a Mellanox adapter); it has rc, ud`.
+fn describe_lack(stack: &str, offer: &Offer, wanted: Transport) -> String {
+    let mut text = format!("{stack} has no {}", wanted.name());
+    if let Some(lack) = offer
+        .unavailable
+        .iter()
+        .find(|lack| lack.transport == wanted)
+    {
+        text += &format!(" ({})", lack.reason);
+    }
+    let available: Vec<&str> = offer
+        .transports()
+        .into_iter()
+        .map(Transport::name)
+        .collect();
+    format!("{text}; it has {}", available.join(", "))
+}
+
+fn estimate(configuration: Configuration, shapes: &[Shape], request: Request) -> Estimate {
+    let demand = configuration.model.worst_demand(shapes);
+    let mut allowance = demand;
+    if request.fabric.has_memory_budget {
+        let most_local = shapes.iter().map(|shape| shape.local).max().unwrap_or(0);
+        allowance.memory = demand
+            .memory
+            .saturating_add(configuration.unbounded_memory * most_local);
+    }
+    Estimate {
+        configuration,
+        demand,
+        allowance,
+    }
+}
+
+fn unchanged(stack: &'static str, offer: &Offer, shapes: &[Shape], request: Request) -> StackPlan {
+    // The stack runs this way already, so it takes no variable.
+    let current = Configuration {
+        variables: Vec::new(),
+        ..offer.current.clone()
+    };
+    StackPlan {
+        stack,
+        before: estimate(current, shapes, request),
+        change: None,
+        restraint: None,
+        alternatives: Vec::new(),
+        users_setting: offer.pinned_by.clone(),
+        problems: offer.problems.clone(),
+    }
+}
+
+/// Fills in the plan's alternatives, and its change or the reason for making none.
+fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], request: Request) {
+    let limits = request.fabric.limits;
+    let transports = offer.transports();
+    let mut candidates = vec![plan.before.clone()];
+    for alternative in offer.alternatives {
+        candidates.push(estimate(alternative, shapes, request));
+    }
+    let (other_stacks, candidates): (Vec<_>, Vec<_>) = candidates
+        .into_iter()
+        .partition(|candidate| candidate.configuration.is_other_stack);
+
+    for transport in &transports {
+        plan.alternatives
+            .extend(best_over(*transport, &candidates, limits));
+    }
+    plan.alternatives.extend(other_stacks);
+
+    let wanted = request
+        .policy
+        .transport
+        .filter(|wanted| transports.contains(&wanted.value));
+    let chosen = match wanted {
+        Some(wanted) => best_over(wanted.value, &candidates, limits),
+        None => {
+            let is_low_risk = |candidate: &&Estimate| {
+                candidate.configuration.is_low_risk || **candidate == plan.before
+            };
+            best(candidates.iter().filter(is_low_risk), limits)
+        }
+    };
+    let Some(remedy) = chosen.filter(|chosen| *chosen != plan.before) else {
+        return;
+    };
+
+    let is_over_budget = !plan.before.allowance.fits_in(Resource::Memory, limits);
+    let user_asked_for_it = wanted.is_some_and(|wanted| wanted.is_explicit)
+        || (is_over_budget && request.policy.memory_budget_is_explicit);
+    if !user_asked_for_it {
+        plan.restraint = restraint_on(&remedy, plan, request);
+    }
+    if plan.restraint.is_none() {
+        plan.change = Some(remedy);
+    }
+}
+
+fn restraint_on(remedy: &Estimate, plan: &StackPlan, request: Request) -> Option<Restraint> {
+    for variable in &remedy.configuration.variables {
+        if let Some(overwritten) = request.settings().describe(&variable.name) {
+            return Some(Restraint::UsersSetting(overwritten));
+        }
+    }
+    if let Some(undone) = &plan.users_setting {
+        return Some(Restraint::UsersSetting(undone.clone()));
+    }
+    request.unreached().map(Restraint::Unreached)
+}
+
+fn best_over(transport: Transport, candidates: &[Estimate], limits: Amounts) -> Option<Estimate> {
+    let uses_it = |candidate: &&Estimate| candidate.configuration.transport == transport;
+    best(candidates.iter().filter(uses_it), limits)
+}
+
+/// The first that fits. Failing that the one that comes nearest, since few jobs reach their worst
+/// case.
+fn best<'a>(candidates: impl Iterator<Item = &'a Estimate>, limits: Amounts) -> Option<Estimate> {
+    let share = |estimate: &Estimate| estimate.allowance.largest_share(limits);
+    let mut nearest: Option<&Estimate> = None;
+    for candidate in candidates {
+        if candidate.fits(limits) {
+            return Some(candidate.clone());
+        }
+        if nearest.is_none_or(|nearest| share(candidate) < share(nearest)) {
+            nearest = Some(candidate);
+        }
+    }
+    nearest.cloned()
+}

@@ -1,0 +1,12 @@
+//! The job-wide choice: for each stack that a job may use, the least intrusive configuration that
+//! fits. [`plan`] takes a [`Request`] and returns a [`Plan`].
+
+mod choice;
+mod outcome;
+mod request;
+#[cfg(test)]
+mod tests;
+
+pub use choice::plan;
+pub use outcome::{Estimate, Plan, Restraint, StackPlan};
+pub use request::Request;

@@ -1,0 +1,143 @@
+//! The planner's rules, on the cluster where openib ran 1,792 ranks and died at 3,584.
+
+use super::choice::plan;
+use super::outcome::{Plan, Restraint};
+use super::request::Request;
+use crate::fabric::{Fabric, Stated};
+use crate::job::{Job, Unreached};
+use crate::layout::Layout;
+use crate::policy::{Policy, Wanted};
+use crate::stack::testing::TestJob;
+use crate::transport::Transport;
+
+const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";
+
+fn cluster(ranks: u64, max_qps: u64) -> TestJob {
+    let stated = Stated {
+        max_qps: Some(max_qps),
+        ..Stated::default()
+    };
+    TestJob {
+        fabric: Fabric::of(&stated, &[]),
+        ..TestJob::new(ranks, 28)
+    }
+}
+
+fn over(stack: &str) -> Policy {
+    Policy {
+        stack: stack.parse().ok(),
+        ..Policy::default()
+    }
+}
+
+fn wanting(value: Transport, is_explicit: bool, stack: &str) -> Policy {
+    Policy {
+        transport: Some(Wanted { value, is_explicit }),
+        ..over(stack)
+    }
+}
+
+fn plan_for(test: &TestJob, policy: &Policy) -> Plan {
+    plan(Request {
+        job: &Job::new(test.shape.ranks, Layout::RanksPerNode(test.shape.local)),
+        launcher: None,
+        program: &test.program,
+        env: &test.env,
+        fabric: &test.fabric,
+        policy,
+    })
+}
+
+fn settings(plan: &Plan) -> String {
+    let words: Vec<String> = plan
+        .settings()
+        .variables()
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    words.join(" ")
+}
+
+#[test]
+fn a_job_that_fits_is_left_alone() {
+    let plan = plan_for(&cluster(1792, 262_144), &over("openib@1.10"));
+    assert!(plan.fits_as_it_is());
+    assert_eq!(settings(&plan), "");
+    assert_eq!(
+        plan.stacks[0]
+            .before
+            .largest_job(plan.limits, TestJob::new(1792, 28).shape),
+        2240
+    );
+}
+
+#[test]
+fn a_job_that_does_not_fit_gets_the_first_change_that_does() {
+    let plan = plan_for(&cluster(3584, 262_144), &over("openib@1.10"));
+    assert_eq!(
+        settings(&plan),
+        format!("{QUEUES}=S,12288,1024,1008,64:S,65536,1024,1008,64")
+    );
+    assert!(!plan.is_unfit());
+}
+
+#[test]
+fn where_nothing_fits_the_nearest_low_risk_change_is_made() {
+    let plan = plan_for(&cluster(3584, 1000), &over("openib@1.10"));
+    assert_eq!(settings(&plan), format!("{QUEUES}=S,65536,1024,1008,64"));
+    assert!(plan.is_unfit());
+}
+
+#[test]
+fn the_users_setting_outranks_the_sites_transport_but_not_a_typed_one() {
+    let job = cluster(3584, 1000).with("UCX_TLS=rc,self");
+    let by_site = plan_for(&job, &wanting(Transport::Ud, false, "ucx"));
+    assert_eq!(
+        by_site.stacks[0].restraint,
+        Some(Restraint::UsersSetting("UCX_TLS=rc,self".into()))
+    );
+    assert_eq!(settings(&by_site), "");
+    assert_eq!(
+        settings(&plan_for(&job, &wanting(Transport::Ud, true, "ucx"))),
+        "UCX_TLS=ud,self"
+    );
+}
+
+#[test]
+fn a_program_that_spawns_is_left_alone() {
+    let mut job = cluster(3584, 262_144);
+    job.program.spawns = true;
+    let plan = plan_for(&job, &over("openib"));
+    assert_eq!(
+        plan.stacks[0].restraint,
+        Some(Restraint::Unreached(Unreached::CanSpawn))
+    );
+    assert_eq!(settings(&plan), "");
+}
+
+#[test]
+fn a_transport_is_missing_only_if_no_stack_has_it() {
+    let job = cluster(3584, 262_144);
+    let over_openib = plan_for(&job, &wanting(Transport::Dc, true, "openib"));
+    assert_eq!(
+        over_openib.missing_transport.unwrap(),
+        "--transport dc: openib has no dc; it has rc, ud"
+    );
+    assert_eq!(
+        plan_for(&job, &wanting(Transport::Dc, true, "")).missing_transport,
+        None
+    );
+}
+
+#[test]
+fn a_guess_is_unfit_only_if_no_stack_fits() {
+    let some_fit = plan_for(&cluster(3584, 1000), &Policy::default());
+    assert!(
+        some_fit
+            .stacks
+            .iter()
+            .any(|stack| !stack.after().fits(some_fit.limits))
+    );
+    assert!(!some_fit.is_unfit());
+    assert!(plan_for(&cluster(3584, 10), &Policy::default()).is_unfit());
+}

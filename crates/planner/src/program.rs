@@ -1,0 +1,132 @@
+//! What is known of a program and its MPI library without running it.
+
+use crate::psm::library::Library;
+use crate::user_settings::FileSetting;
+use crate::version::Version;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub enum Mpi {
+    OpenMpi,
+    /// Also MVAPICH 3 and 4.
+    Mpich,
+    Intel,
+    Mvapich1,
+    Mvapich2,
+    /// A script, Python, a static executable, or no MPI program at all.
+    #[default]
+    Unknown,
+}
+
+/// The components of Open MPI that the planner asks about.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Component {
+    BtlOfi,
+    BtlOpenib,
+    MtlOfi,
+    MtlPsm,
+    MtlPsm2,
+    PmlCm,
+    PmlOb1,
+    PmlUcx,
+    PmlYalla,
+}
+
+impl Component {
+    pub const ALL: [Self; 9] = [
+        Self::BtlOfi,
+        Self::BtlOpenib,
+        Self::MtlOfi,
+        Self::MtlPsm,
+        Self::MtlPsm2,
+        Self::PmlCm,
+        Self::PmlOb1,
+        Self::PmlUcx,
+        Self::PmlYalla,
+    ];
+
+    pub fn framework_and_name(self) -> (&'static str, &'static str) {
+        match self {
+            Self::BtlOfi => ("btl", "ofi"),
+            Self::BtlOpenib => ("btl", "openib"),
+            Self::MtlOfi => ("mtl", "ofi"),
+            Self::MtlPsm => ("mtl", "psm"),
+            Self::MtlPsm2 => ("mtl", "psm2"),
+            Self::PmlCm => ("pml", "cm"),
+            Self::PmlOb1 => ("pml", "ob1"),
+            Self::PmlUcx => ("pml", "ucx"),
+            Self::PmlYalla => ("pml", "yalla"),
+        }
+    }
+
+    /// From a name such as `btl_openib`.
+    pub fn named(full_name: &str) -> Option<Self> {
+        let wanted = full_name.split_once('_')?;
+        Self::ALL
+            .into_iter()
+            .find(|component| component.framework_and_name() == wanted)
+    }
+}
+
+/// A network module of MPICH's ch4 device.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Netmod {
+    Ofi,
+    Ucx,
+}
+
+impl Netmod {
+    pub fn named(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "ofi" => Some(Self::Ofi),
+            "ucx" => Some(Self::Ucx),
+            _ => None,
+        }
+    }
+}
+
+/// Something that a program or its MPI was built with.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Feature {
+    Component(Component),
+    /// A library that takes hardware contexts, with no libfabric or Open MPI in between.
+    Psm(Library),
+    Xrc,
+    /// MVAPICH2's UD and hybrid transports.
+    Hybrid,
+    /// MVAPICH's own verbs provider for libfabric.
+    Mverbs,
+    /// NCCL or RCCL.
+    Nccl,
+    /// UCX 1.18 or later.
+    RecentUcx,
+    /// UCX before 1.11, which has no `^` in UCX_TLS.
+    UcxWithoutExclusions,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Program {
+    pub mpi: Mpi,
+    pub version: Option<Version>,
+    pub features: BTreeSet<Feature>,
+    /// The network module that an MPICH uses unless it is told otherwise.
+    pub default_netmod: Option<Netmod>,
+    /// What its libraries' configuration files say, strongest first.
+    pub file_settings: Vec<FileSetting>,
+    /// Whether it can start or join other jobs, which a wrapper on the command line does not reach.
+    pub spawns: bool,
+    /// Whether the shim could stop it from starting.
+    pub refuses_preload: bool,
+}
+
+impl Program {
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// Whether it calls PSM or PSM2 itself.
+    pub fn links_psm(&self) -> bool {
+        self.has(Feature::Psm(Library::Psm)) || self.has(Feature::Psm(Library::Psm2))
+    }
+}

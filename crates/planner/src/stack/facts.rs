@@ -1,0 +1,105 @@
+//! All that a stack's model may go by, and the questions that several stacks ask of it.
+
+use crate::fabric::Fabric;
+use crate::launcher::Launcher;
+use crate::program::{Component, Feature, Mpi, Netmod, Program};
+use crate::user_settings::{UserSettings, admits};
+use crate::version::Version;
+
+/// What `--stack` says.
+#[derive(Clone, Copy)]
+pub struct StatedStack {
+    pub name: &'static str,
+    pub version: Option<Version>,
+}
+
+/// Job-wide facts only: nothing here may tell one rank or node from another.
+#[derive(Clone, Copy)]
+pub struct JobFacts<'a> {
+    pub ranks: u64,
+    /// None for a job that is planned before it is submitted.
+    pub launcher: Option<&'static Launcher>,
+    pub program: &'a Program,
+    pub stated: Option<StatedStack>,
+    pub settings: UserSettings<'a>,
+    pub fabric: &'a Fabric,
+    /// False while the planner only asks whether the job fits as it is. A stack may then leave out
+    /// alternatives that take long to list.
+    pub needs_alternatives: bool,
+}
+
+impl JobFacts<'_> {
+    pub fn stated_version(&self) -> Option<Version> {
+        self.stated?.version
+    }
+
+    /// The version in `--stack`, or else the program's if it uses this MPI.
+    pub fn version_of(&self, mpi: Mpi) -> Option<Version> {
+        if self.stated_version().is_none() && self.program.mpi == mpi {
+            return self.program.version;
+        }
+        self.stated_version()
+    }
+
+    /// Whether the launcher, like srun, says nothing about which MPI it starts.
+    pub fn launcher_starts_any_mpi(&self) -> bool {
+        self.launcher
+            .is_none_or(|launcher| launcher.own_mpis.is_empty())
+    }
+
+    pub fn launcher_belongs_to(&self, mpi: Mpi) -> bool {
+        self.launcher
+            .is_some_and(|launcher| launcher.own_mpis.contains(&mpi))
+    }
+
+    pub fn launcher_can_start(&self, mpi: Mpi) -> bool {
+        self.launcher_starts_any_mpi() || self.launcher_belongs_to(mpi)
+    }
+
+    /// Whether an MPICH that may hold several network modules will use this one.
+    pub fn netmod_is(&self, netmod: Netmod) -> bool {
+        let variables = ["MVP_CH4_NETMOD", "MPIR_CVAR_CH4_NETMOD"];
+        match variables
+            .into_iter()
+            .find_map(|name| self.settings.get(name))
+        {
+            Some(chosen) => Netmod::named(chosen) == Some(netmod),
+            None => self.program.default_netmod == Some(netmod),
+        }
+    }
+
+    /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
+    pub fn open_mpi_may_use(&self, component: Component) -> bool {
+        let (framework, name) = component.framework_and_name();
+        let list = format!("OMPI_MCA_{framework}");
+        match self.program.mpi {
+            Mpi::OpenMpi => {
+                self.program.has(Feature::Component(component))
+                    && admits(self.settings.get(&list), &[name])
+            }
+            // The files that we found may be another installation's, so they rule nothing out.
+            Mpi::Unknown => {
+                self.launcher_can_start(Mpi::OpenMpi)
+                    && admits(self.settings.env.get(&list), &[name])
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the job uses Intel MPI: by its library, by name, or by its launcher or module.
+    pub fn is_intel_mpi(&self) -> bool {
+        if self.program.mpi == Mpi::Intel
+            || self.stated.is_some_and(|stated| stated.name == INTEL_MPI)
+        {
+            return true;
+        }
+        if self.program.mpi != Mpi::Unknown {
+            return false;
+        }
+        let env = self.settings.env;
+        env.has("I_MPI_HYDRA_UUID") || (env.has("I_MPI_ROOT") && self.launcher_starts_any_mpi())
+    }
+}
+
+/// The name of Intel MPI's stack, which other stacks need to know too.
+pub const INTEL_MPI: &str = "intelmpi";

@@ -1,0 +1,236 @@
+//! libfabric's verbs provider. Under rxm it has a QP for each peer, and memory runs out long before
+//! QPs do.
+
+use super::declaration::Stack;
+use super::facts::JobFacts;
+use super::offer::{Configuration, Offer};
+use crate::cost::{Formula, KIB, MIB, Model, Per};
+use crate::env::Variable;
+use crate::program::{Component, Feature, Mpi, Netmod};
+use crate::transport::Transport;
+use crate::user_settings::admits;
+
+pub const STACK: Stack = Stack {
+    name: "libfabric",
+    may_be_used,
+    offer,
+    device_variables: &[
+        "FI_VERBS_DEVICE_NAME",
+        "FI_VERBS_IFACE",
+        "MPIR_CVAR_CH4_OFI_PREF_NIC",
+    ],
+    names_port: false,
+    affinity_variables: &[],
+    is_over_libfabric: true,
+};
+
+const PROVIDER: &str = "FI_PROVIDER";
+const OPEN_MPI_PROVIDERS: &str = "OMPI_MCA_mtl_ofi_provider_include";
+const USE_SRX: &str = "FI_OFI_RXM_USE_SRX";
+const RXD_MAX_PEERS: &str = "FI_OFI_RXD_MAX_PEERS";
+pub const PREFER_XRC: &str = "FI_VERBS_PREFER_XRC";
+pub const XRC_DOMAIN_FILE: &str = "FI_VERBS_XRCD_FILENAME";
+
+/// How many receive buffers rxm posts by default: for each peer, or once if they are shared.
+const BUFFERS_FOR_A_PEER: u64 = 128;
+const SHARED_BUFFERS: u64 = 4096;
+
+/// The user's list of providers, wherever the MPI takes it from.
+pub fn providers<'a>(facts: &JobFacts<'a>) -> Option<&'a str> {
+    let variables = ["I_MPI_OFI_PROVIDER", PROVIDER, OPEN_MPI_PROVIDERS];
+    variables
+        .into_iter()
+        .find_map(|name| facts.settings.get(name))
+}
+
+/// Whether the job may reach one of these providers through libfabric.
+pub fn may_use(facts: &JobFacts, names: &[&str]) -> bool {
+    let has_libfabric = match facts.program.mpi {
+        Mpi::OpenMpi => {
+            facts.open_mpi_may_use(Component::PmlCm) && facts.open_mpi_may_use(Component::MtlOfi)
+        }
+        Mpi::Mpich | Mpi::Intel => facts.netmod_is(Netmod::Ofi),
+        Mpi::Unknown => {
+            facts.launcher_can_start(Mpi::OpenMpi) || facts.launcher_can_start(Mpi::Mpich)
+        }
+        Mpi::Mvapich1 | Mpi::Mvapich2 => false,
+    };
+    has_libfabric && admits(providers(facts), names)
+}
+
+fn may_be_used(facts: &JobFacts) -> bool {
+    // On a Mellanox adapter Intel MPI takes its mlx provider unless told otherwise.
+    if facts.is_intel_mpi()
+        && providers(facts).is_none()
+        && facts.fabric.is_mellanox() == Some(true)
+    {
+        return false;
+    }
+    may_use(facts, &["verbs", "mverbs"])
+}
+
+fn offer(facts: &JobFacts) -> Offer {
+    let mut offer = Offer::new(current(facts));
+    // Shared receives alone do not lead back from UD or XRC.
+    if offer.current.transport == Transport::Rc {
+        offer.alternatives.push(shared_receives(facts));
+    }
+    if may_have_xrc(facts) {
+        offer.alternatives.push(xrc(facts));
+    } else {
+        offer.lacks(Transport::Xrc, "the adapter lacks it");
+    }
+    if facts.is_intel_mpi() {
+        offer.lacks(Transport::Ud, "Intel's libfabric has no rxd");
+    } else {
+        offer.alternatives.push(datagrams(facts));
+    }
+    offer
+}
+
+fn current(facts: &JobFacts) -> Configuration {
+    if providers(facts).is_some_and(|list| list.contains("ofi_rxd") && !list.starts_with('^')) {
+        return datagrams(facts);
+    }
+    let shares_by_default = facts.is_intel_mpi() || facts.program.has(Feature::Mverbs);
+    if !facts.settings.switch(USE_SRX).unwrap_or(shares_by_default) {
+        return receives_for_each_peer(facts);
+    }
+    if may_have_xrc(facts) && facts.settings.switch(PREFER_XRC) == Some(true) {
+        return xrc(facts);
+    }
+    shared_receives(facts)
+}
+
+fn may_have_xrc(facts: &JobFacts) -> bool {
+    facts.fabric.has_xrc != Some(false)
+}
+
+fn receives_for_each_peer(facts: &JobFacts) -> Configuration {
+    let memory = connections(facts).times(posted_bytes(facts, BUFFERS_FOR_A_PEER));
+    Configuration {
+        label: "rxm with receive buffers for each peer".into(),
+        model: model(facts, connections(facts), memory),
+        ..Configuration::default()
+    }
+}
+
+fn shared_receives(facts: &JobFacts) -> Configuration {
+    let memory = Formula::fixed(posted_bytes(facts, SHARED_BUFFERS));
+    Configuration {
+        label: "rxm with shared receives".into(),
+        variables: vec![Variable::new(USE_SRX, 1)],
+        model: model(facts, connections(facts), memory),
+        is_low_risk: true,
+        drawback: "costs more memory below 32 peers, and saves no queue pair",
+        ..Configuration::default()
+    }
+}
+
+fn xrc(facts: &JobFacts) -> Configuration {
+    let memory = Formula::fixed(posted_bytes(facts, SHARED_BUFFERS));
+    Configuration {
+        label: "rxm over XRC".into(),
+        transport: Transport::Xrc,
+        variables: vec![Variable::new(USE_SRX, 1), Variable::new(PREFER_XRC, 1)],
+        model: model(facts, Formula::of(2, Per::Node), memory),
+        drawback: "every node must have XRC, or it silently falls back to RC",
+        ..Configuration::default()
+    }
+}
+
+fn datagrams(facts: &JobFacts) -> Configuration {
+    const RXD: &str = "verbs;ofi_rxd";
+    let mut variables = vec![Variable::new(PROVIDER, RXD)];
+    if facts.ranks > facts.settings.number(RXD_MAX_PEERS).unwrap_or(1024) {
+        variables.push(Variable::new(RXD_MAX_PEERS, facts.ranks));
+    }
+    if facts.settings.has(OPEN_MPI_PROVIDERS) {
+        variables.push(Variable::new(OPEN_MPI_PROVIDERS, RXD));
+    }
+    Configuration {
+        label: "rxd (UD)".into(),
+        transport: Transport::Ud,
+        variables,
+        model: model(facts, Formula::fixed(1), Formula::fixed(16 * MIB)),
+        drawback: "lightly tested upstream, and slow",
+        ..Configuration::default()
+    }
+}
+
+/// MPICH and Intel MPI have shared memory of their own. Open MPI's mtl connects to every rank, and
+/// twice to itself.
+fn connections(facts: &JobFacts) -> Formula {
+    match facts.program.mpi {
+        Mpi::Mpich => Formula::of(1, Per::RemotePeer),
+        Mpi::Intel => Formula::of(1, Per::RemotePeer).plus(2, Per::LoneRank),
+        _ => Formula::fixed(2)
+            .plus(1, Per::RemotePeer)
+            .plus(1, Per::LocalPeer),
+    }
+}
+
+fn buffer_size(facts: &JobFacts) -> u64 {
+    let default = if facts.is_intel_mpi() {
+        32 * KIB
+    } else {
+        16 * KIB
+    };
+    facts
+        .settings
+        .number("FI_OFI_RXM_BUFFER_SIZE")
+        .unwrap_or(default)
+        .min(1 << 30)
+}
+
+fn posted_bytes(facts: &JobFacts, default_buffers: u64) -> u64 {
+    let buffers = facts
+        .settings
+        .number("FI_OFI_RXM_MSG_RX_SIZE")
+        .unwrap_or(default_buffers);
+    buffers.min(1 << 20) * buffer_size(facts)
+}
+
+fn model(facts: &JobFacts, qps: Formula, receive_memory: Formula) -> Model {
+    const BUFFERS_AT_START: u64 = 2048;
+    let memory = receive_memory.plus(BUFFERS_AT_START * buffer_size(facts), Per::Rank);
+    Model {
+        qps,
+        other_objects: Formula::fixed(16),
+        memory,
+    }
+    .times(facts.fabric.rails)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::TestJob;
+    use super::*;
+
+    fn mpich() -> TestJob {
+        TestJob::new(101, 1).linked_to(Mpi::Mpich, "5.0", &[])
+    }
+
+    #[test]
+    fn open_mpi_connects_to_more_ranks_than_mpich() {
+        let job = |mpi| TestJob::new(4, 2).linked_to(mpi, "", &[]);
+        assert_eq!(job(Mpi::Mpich).qps_a_rank(&STACK), 2);
+        assert_eq!(job(Mpi::OpenMpi).qps_a_rank(&STACK), 5);
+    }
+
+    #[test]
+    fn shared_receives_save_two_mib_for_each_peer_and_no_qp() {
+        let separate = mpich().demand(&STACK);
+        let shared = mpich().with("FI_OFI_RXM_USE_SRX=1").demand(&STACK);
+        assert_eq!((separate.qps, separate.memory / MIB), (100, 32 + 200));
+        assert_eq!((shared.qps, shared.memory / MIB), (100, 32 + 64));
+        assert_eq!(mpich().low_risk_changes(&STACK), ["FI_OFI_RXM_USE_SRX=1"]);
+    }
+
+    #[test]
+    fn a_job_on_rxd_has_one_qp_and_is_not_led_back_to_rc() {
+        let job = mpich().with("FI_PROVIDER=verbs;ofi_rxd");
+        assert_eq!(job.qps_a_rank(&STACK), 1);
+        assert!(!job.offer(&STACK).transports().contains(&Transport::Rc));
+    }
+}

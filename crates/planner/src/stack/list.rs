@@ -1,0 +1,109 @@
+//! Every stack, and the value of `--stack`, which names one.
+
+use super::declaration::Stack;
+use super::facts::StatedStack;
+use super::{intel_mpi, libfabric, mvapich1, mvapich2, mxm, openib, psm3, ucx};
+use crate::psm::library::Library;
+use crate::version::{NotAVersion, Version};
+use std::fmt;
+use std::str::FromStr;
+
+/// The stacks that use QPs. Where two set the same variable, the earlier one wins.
+pub const ALL: &[&Stack] = &[
+    &ucx::STACK,
+    &mxm::STACK,
+    &openib::STACK,
+    &libfabric::STACK,
+    &mvapich1::STACK,
+    &mvapich2::STACK,
+    &intel_mpi::STACK,
+    &psm3::STACK,
+];
+
+/// A stack is short of either queue pairs or hardware contexts.
+#[derive(Clone, Copy, Debug)]
+pub enum Family {
+    Verbs(&'static Stack),
+    Contexts(Library),
+    /// Its demand cannot be modelled, and it has no transport to switch to.
+    Nccl,
+}
+
+impl Family {
+    pub fn all() -> Vec<Self> {
+        let mut all: Vec<Self> = ALL.iter().copied().map(Self::Verbs).collect();
+        all.extend(Library::ALL.map(Self::Contexts));
+        all.push(Self::Nccl);
+        all
+    }
+
+    pub fn names() -> Vec<&'static str> {
+        Self::all().into_iter().map(Self::name).collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Verbs(stack) => stack.name,
+            Self::Contexts(library) => library.name(),
+            Self::Nccl => "nccl",
+        }
+    }
+
+    pub fn is_over_libfabric(self) -> bool {
+        matches!(self, Self::Verbs(stack) if stack.is_over_libfabric)
+    }
+}
+
+/// The value of `--stack`.
+#[derive(Clone, Copy, Debug)]
+pub struct NamedStack {
+    pub family: Family,
+    pub version: Option<Version>,
+}
+
+impl NamedStack {
+    pub(crate) fn stated(self) -> StatedStack {
+        StatedStack {
+            name: self.family.name(),
+            version: self.version,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadStack {
+    #[error("the stacks are {}", Family::names().join(", "))]
+    UnknownName,
+    #[error(transparent)]
+    Version(#[from] NotAVersion),
+}
+
+impl FromStr for NamedStack {
+    type Err = BadStack;
+
+    fn from_str(text: &str) -> Result<Self, BadStack> {
+        let (name, version) = match text.split_once('@') {
+            Some((name, version)) => (name, Some(version)),
+            None => (text, None),
+        };
+        let is_meant = |family: &Family| family.name().eq_ignore_ascii_case(name.trim());
+        let family = Family::all()
+            .into_iter()
+            .find(is_meant)
+            .ok_or(BadStack::UnknownName)?;
+        Ok(Self {
+            family,
+            version: version.map(str::parse).transpose()?,
+        })
+    }
+}
+
+impl fmt::Display for NamedStack {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.family.name())?;
+        match self.version {
+            Some(version) => write!(out, "@{version}"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The MPI stacks: what each would cost as it is set up, and what else it could do.
+//!
+//! A stack is declared in a file here, and listed in `list.rs`.
+
+mod declaration;
+mod facts;
+pub mod intel_mpi;
+pub mod libfabric;
+mod list;
+mod mvapich1;
+mod mvapich2;
+mod mxm;
+mod offer;
+pub mod openib;
+mod psm3;
+#[cfg(test)]
+pub(crate) mod testing;
+mod ucx;
+mod ucx_tls;
+
+pub use declaration::Stack;
+pub use facts::JobFacts;
+pub use list::{ALL, Family, NamedStack};
+pub use offer::{Configuration, Offer};

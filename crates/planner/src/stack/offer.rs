@@ -1,0 +1,77 @@
+//! What a stack tells the planner: how it will run, and how else it could.
+
+use crate::cost::Model;
+use crate::env::Variable;
+use crate::transport::Transport;
+use std::collections::BTreeSet;
+
+/// One way to run a stack.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Configuration {
+    pub label: String,
+    pub transport: Transport,
+    /// The variables that select it.
+    pub variables: Vec<Variable>,
+    pub model: Model,
+    /// What a rank may register beyond the model, where nothing bounds it.
+    pub unbounded_memory: u64,
+    pub drawback: &'static str,
+    /// Whether qpguard may choose it by default.
+    pub is_low_risk: bool,
+    /// Whether it is advice to use another stack, which qpguard never chooses.
+    pub is_other_stack: bool,
+}
+
+/// A transport that the stack has in principle, but not in this job.
+#[derive(Debug, PartialEq)]
+pub struct Unavailable {
+    pub transport: Transport,
+    pub reason: &'static str,
+}
+
+#[derive(Debug, Default)]
+pub struct Offer {
+    /// What the stack will do if left alone.
+    pub current: Configuration,
+    /// Least intrusive first.
+    pub alternatives: Vec<Configuration>,
+    pub unavailable: Vec<Unavailable>,
+    /// A setting of the user's that any alternative would undo.
+    pub pinned_by: Option<String>,
+    /// Faults in the user's settings.
+    pub problems: Vec<String>,
+}
+
+impl Offer {
+    pub fn new(current: Configuration) -> Self {
+        Self {
+            current,
+            ..Self::default()
+        }
+    }
+
+    /// For a stack with two configurations, and one setting that chooses.
+    pub fn of_two(current: Configuration, other: Configuration, pinned_by: Option<String>) -> Self {
+        Self {
+            alternatives: vec![other],
+            pinned_by,
+            ..Self::new(current)
+        }
+    }
+
+    pub fn lacks(&mut self, transport: Transport, reason: &'static str) {
+        self.unavailable.push(Unavailable { transport, reason });
+    }
+
+    /// Those that `--transport` can ask for.
+    pub fn transports(&self) -> BTreeSet<Transport> {
+        let mut transports = BTreeSet::from([self.current.transport]);
+        for alternative in &self.alternatives {
+            if !alternative.is_other_stack {
+                transports.insert(alternative.transport);
+            }
+        }
+        transports.remove(&Transport::Auto);
+        transports
+    }
+}
