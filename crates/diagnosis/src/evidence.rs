@@ -1,0 +1,80 @@
+//! What can be read on the node at the moment a verb fails.
+
+use qpguard_host::cgroup::{self, RdmaLimit};
+use qpguard_host::ledger::{self, Account, JobReport};
+use qpguard_host::limits::Limits;
+use qpguard_host::netlink::{self, AdapterUsage};
+use qpguard_host::sys::file;
+use qpguard_host::sysfs::Sysfs;
+use qpguard_host::{user_folders, variables};
+use qpguard_planner::env::Env;
+use qpguard_planner::text;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Evidence {
+    pub program: String,
+    /// Whether the wrapper planned this job.
+    pub is_wrapped: bool,
+    pub usage: Vec<AdapterUsage>,
+    pub job: Option<JobReport>,
+    /// The other jobs whose ledgers we may read.
+    pub neighbours: Vec<JobReport>,
+    pub cgroup: Vec<RdmaLimit>,
+    pub limits: Limits,
+}
+
+impl Evidence {
+    /// This is the one place in this crate that reads the node.
+    pub fn gather(env: &Env, account: Option<&Account>) -> Self {
+        let sysfs = Sysfs::of(env);
+        // Counts first: they fall as soon as the job's other ranks start to die.
+        let usage = netlink::usage();
+        let cgroup = cgroup::rdma_limits(&sysfs);
+        let job = account.map(Account::report);
+
+        let mut neighbours = Vec::new();
+        for folder in user_folders::all() {
+            neighbours.extend(ledger::live_jobs(&folder));
+        }
+        if let Some(job) = &job {
+            neighbours.retain(|other| other.job != job.job);
+        }
+        Self {
+            program: program_name(),
+            is_wrapped: env.has(variables::WRAPPED),
+            limits: Limits::read(env, &sysfs),
+            usage,
+            job,
+            neighbours,
+            cgroup,
+        }
+    }
+
+    pub fn usage_of(&self, adapter: &str) -> Option<&AdapterUsage> {
+        self.usage.iter().find(|usage| usage.adapter == adapter)
+    }
+
+    /// This job and its neighbours.
+    pub(crate) fn all_jobs(&self) -> Vec<&JobReport> {
+        self.job.iter().chain(&self.neighbours).collect()
+    }
+
+    /// The fix for a job that takes more than a node allows.
+    pub(crate) fn how_to_take_less(&self) -> String {
+        if self.is_wrapped {
+            return "use fewer ranks on each node".into();
+        }
+        format!(
+            "run the job as `mpirun qpguard {}`, which picks settings that fit",
+            self.program
+        )
+    }
+}
+
+fn program_name() -> String {
+    let command_line = file::read("/proc/self/cmdline").unwrap_or_default();
+    match command_line.split('\0').next() {
+        None | Some("") => "./app".into(),
+        Some(name) => text::printable(name),
+    }
+}

@@ -1,0 +1,34 @@
+//! What a node can be asked, and the files that qpguard keeps on it. It decides nothing.
+//!
+//! - The node: [`sysfs`], [`cgroup`], [`limits`], [`netlink`], [`psm`], [`cores`] and [`process`].
+//! - libibverbs, which we never link: [`verbs`] and [`symbol`].
+//! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`], [`records`] and [`failures`].
+//!
+//! The shim runs this code inside other people's ranks, so it must not panic.
+#![deny(unsafe_code)]
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![deny(clippy::indexing_slicing, clippy::string_slice)]
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+pub mod cgroup;
+pub mod cores;
+pub mod failures;
+pub mod folder;
+pub mod identity;
+pub mod ledger;
+pub mod limits;
+pub mod netlink;
+pub mod notes;
+pub mod pmi;
+pub mod process;
+pub mod psm;
+pub mod records;
+pub mod route;
+#[allow(unsafe_code)]
+pub mod symbol;
+pub mod sys;
+pub mod sysfs;
+pub mod user_folders;
+pub mod variables;
+#[allow(unsafe_code)]
+pub mod verbs;

@@ -1,0 +1,26 @@
+//! System calls, in forms that are safe inside another program.
+
+pub mod clock;
+pub mod file;
+#[allow(unsafe_code)]
+pub mod lock;
+#[allow(unsafe_code)]
+pub mod signals;
+#[allow(unsafe_code)]
+pub mod socket;
+pub mod stderr;
+
+/// What `strerror` says.
+pub fn error_text(errno: i32) -> String {
+    let text = std::io::Error::from_raw_os_error(errno).to_string();
+    text.split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .to_owned()
+}
+
+// The unwinder is linked in, which spares every rank two loads of libgcc_s. Zig brings its own.
+#[cfg(not(own_unwinder))]
+#[allow(unsafe_code)]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
+unsafe extern "C" {}
