@@ -1,26 +1,26 @@
-//! Slurm's task list and Hydra's process map: a layout that we accept holds every rank.
+//! Slurm's task list: a layout that we accept holds every rank.
 #![no_main]
 
-use qpguard_wrapper::launcher::{Job, hydra};
-use qpguard_wrapper::layout::Layout;
+use qpguard_planner::env::Env;
+use qpguard_planner::launcher::srun;
+use qpguard_planner::layout::Layout;
 
-libfuzzer_sys::fuzz_target!(|list: &str| {
-    let env = [
+libfuzzer_sys::fuzz_target!(|list: &str| check(list));
+
+fn check(list: &str) {
+    let variables = [
         ("SLURM_STEP_NUM_TASKS", "56"),
         ("SLURM_STEP_TASKS_PER_NODE", list),
         ("SLURM_NODEID", "1"),
     ];
-    let by_slurm = Job::of(&env.into_iter().collect()).unwrap().layout;
-    for layout in [by_slurm]
-        .into_iter()
-        .chain(hydra::parse_process_map(list, 56))
-    {
-        assert!(!layout.shapes(56).is_empty());
-        if let Layout::Exact(runs) = layout {
-            assert_eq!(
-                runs.iter().map(|(each, nodes)| each * nodes).sum::<u64>(),
-                56
-            );
-        }
+    let layout = srun::LAUNCHER
+        .read(&Env::from_iter(variables))
+        .unwrap()
+        .job
+        .layout;
+    assert!(!layout.shapes(56).is_empty());
+    if let Layout::Exact(groups) = layout {
+        let ranks = groups.iter().map(|group| group.ranks_each * group.nodes);
+        assert_eq!(ranks.sum::<u64>(), 56);
     }
-});
+}

@@ -1,37 +1,41 @@
 //! A user's receive queues, through the whole planner: what we make of them must be valid too.
 #![no_main]
 
-use qpguard_wrapper::fabric::Fabric;
-use qpguard_wrapper::layout::Layout;
-use qpguard_wrapper::options::Options;
-use qpguard_wrapper::plan::{Request, plan};
-use qpguard_wrapper::stack::openib::receive_queues;
+use qpguard_planner::env::Env;
+use qpguard_planner::fabric::{Fabric, Stated};
+use qpguard_planner::job::Job;
+use qpguard_planner::layout::Layout;
+use qpguard_planner::plan::{Request, plan};
+use qpguard_planner::policy::Policy;
+use qpguard_planner::program::Program;
+use qpguard_planner::stack::openib::receive_queues;
 
 const NAME: &str = "OMPI_MCA_btl_openib_receive_queues";
 
-libfuzzer_sys::fuzz_target!(|text: &str| {
-    let typed = ["--stack=openib@1.10", "--max-memory=64M", "--max-qps=9000"].map(String::from);
-    let options = &Options::parse(&typed)
-        .unwrap()
-        .over_site(Options::default());
-    let (env, fabric) = (
-        &[(NAME, text)].into_iter().collect(),
-        &Fabric::of(options, None, &[]),
-    );
-    let (layout, program) = (&Layout::RanksPerNode(8), &Default::default());
-    let request = Request {
-        ranks: 512,
-        layout,
-        launcher: None,
-        partial: None,
-        program,
-        env,
-        fabric,
-        options,
-        cpus: None,
-        local_ranks: None,
+libfuzzer_sys::fuzz_target!(|text: &str| check(text));
+
+fn check(text: &str) {
+    let stated = Stated {
+        max_qps: Some(9000),
+        max_memory: Some(64 << 20),
+        ..Stated::default()
     };
-    for (_, value) in plan(request).env().iter().filter(|(name, _)| name == NAME) {
-        receive_queues::parse(value).unwrap();
+    let policy = Policy {
+        stack: "openib@1.10".parse().ok(),
+        memory_budget_is_explicit: true,
+        ..Policy::default()
+    };
+    let request = Request {
+        job: &Job::new(512, Layout::RanksPerNode(8)),
+        launcher: None,
+        program: &Program::default(),
+        env: &Env::from_iter([(NAME, text)]),
+        fabric: &Fabric::of(&stated, &[]),
+        policy: &policy,
+    };
+    for variable in plan(request).settings().variables() {
+        if variable.name == NAME {
+            receive_queues::parse(&variable.value).unwrap();
+        }
     }
-});
+}

@@ -1,20 +1,23 @@
 //! The C library's allocator, with a reserve behind it.
 //!
-//! We run when a process is out of memory or mappings, and Rust aborts on a failed allocation. The program may
-//! well recover from the failed verb, so our diagnosis must not be what kills it.
+//! We run when a process is out of memory or mappings, and Rust aborts on a failed allocation. The
+//! program may well recover from the failed verb, so our diagnosis must not be what kills it.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// Untouched, and so free, until the first failure.
 const SIZE: usize = 1 << 20;
+const ALIGNMENT: usize = 16;
+/// What each live block adds to `state`.
 const ONE_BLOCK: u64 = 1 << 32;
 
 #[repr(align(16))]
 struct Reserve {
     bytes: UnsafeCell<[u8; SIZE]>,
-    /// Live blocks in the upper half, bytes handed out in the lower. The reserve starts afresh with no block live.
+    /// The live blocks in the upper half, and the bytes handed out in the lower.
     state: AtomicU64,
 }
 
@@ -28,44 +31,58 @@ static ALLOCATOR: Reserve = Reserve {
 };
 
 impl Reserve {
-    fn take(&self, layout: Layout) -> Option<*mut u8> {
+    /// Null if there is no room.
+    fn take(&self, layout: Layout) -> *mut u8 {
         // A large request is a ledger's copy, whose reader copes with a refusal.
-        let size = Some(layout.size().next_multiple_of(16))
-            .filter(|size| *size <= SIZE / 4 && layout.align() <= 16)? as u64;
-        let grow = |state: u64| {
-            (state % ONE_BLOCK + size <= SIZE as u64).then_some(state + ONE_BLOCK + size)
+        if layout.size() > SIZE / 4 || layout.align() > ALIGNMENT {
+            return std::ptr::null_mut();
+        }
+        let size = layout.size().next_multiple_of(ALIGNMENT) as u64;
+        let with_one_more = |state: u64| {
+            if state % ONE_BLOCK + size > SIZE as u64 {
+                return None;
+            }
+            Some(state + ONE_BLOCK + size)
         };
-        let before = self.state.fetch_update(AcqRel, Acquire, grow).ok()?;
-        Some(
-            self.bytes
-                .get()
-                .cast::<u8>()
-                .wrapping_add((before % ONE_BLOCK) as usize),
-        )
-    }
-}
-
-// SAFETY: blocks come from `System`, or are disjoint, aligned parts of the reserve, and go back to where they came from.
-unsafe impl GlobalAlloc for Reserve {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's layout is passed on.
-        let block = unsafe { System.alloc(layout) };
-        if block.is_null() {
-            self.take(layout).unwrap_or(block)
-        } else {
-            block
+        match self.state.fetch_update(AcqRel, Acquire, with_one_more) {
+            Ok(before) => self.start().wrapping_add((before % ONE_BLOCK) as usize),
+            Err(_) => std::ptr::null_mut(),
         }
     }
 
+    /// The reserve starts afresh once no block is live.
+    fn give_back(&self) {
+        let with_one_less = |state: u64| {
+            let was_last = state / ONE_BLOCK <= 1;
+            Some(if was_last { 0 } else { state - ONE_BLOCK })
+        };
+        let _ = self.state.fetch_update(AcqRel, Acquire, with_one_less);
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.bytes.get().cast()
+    }
+
+    fn contains(&self, block: *mut u8) -> bool {
+        block.addr().wrapping_sub(self.start().addr()) < SIZE
+    }
+}
+
+// SAFETY: a block comes from `System`, or is an aligned part of the reserve that nobody else has.
+// It goes back to where it came from.
+unsafe impl GlobalAlloc for Reserve {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: our caller's layout has a size above 0, which is all that `System` asks.
+        let block = unsafe { System.alloc(layout) };
+        if block.is_null() {
+            return self.take(layout);
+        }
+        block
+    }
+
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if (block as usize).wrapping_sub(self.bytes.get() as usize) < SIZE {
-            let _ = self.state.fetch_update(AcqRel, Acquire, |state| {
-                Some(if state < 2 * ONE_BLOCK {
-                    0
-                } else {
-                    state - ONE_BLOCK
-                })
-            });
+        if self.contains(block) {
+            self.give_back();
         } else {
             // SAFETY: a block outside the reserve came from `System`, with this layout.
             unsafe { System.dealloc(block, layout) }

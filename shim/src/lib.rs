@@ -1,34 +1,34 @@
-//! libqpguard.so: counts, routes and pools a rank's queue pairs, and names the cause when a verb fails.
+//! libqpguard.so: counts, routes and pools a rank's queue pairs, and names the cause when a verb
+//! fails.
+//!
+//! A call goes one way through three layers. The exported [`hooks`] hand it to the [`router`],
+//! which makes the [`real`] call and updates the process's [`state`].
 //!
 //! Nothing here may panic, change errno, or hold a lock across a real verb. Hooks work before the
 //! constructor has run and after the exit handler has.
 #![deny(unsafe_code)]
-#![deny(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::panic,
-    clippy::indexing_slicing,
-    clippy::string_slice
-)]
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![deny(clippy::indexing_slicing, clippy::string_slice)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 #[allow(unsafe_code)]
 mod allocator;
-mod contexts;
-mod diagnose;
-mod headroom;
+#[allow(unsafe_code)]
+mod current;
+#[allow(unsafe_code)]
+mod device;
+#[allow(unsafe_code)]
+mod ffi;
 #[allow(unsafe_code)]
 mod hooks;
 #[allow(unsafe_code)]
 mod hydra;
 #[allow(unsafe_code)]
-mod lifecycle;
+mod load;
 mod logger;
-mod options;
-mod pool;
-mod rank;
 #[allow(unsafe_code)]
 mod real;
 mod rings;
-mod table;
-mod wait;
+#[allow(unsafe_code)]
+mod router;
+mod state;

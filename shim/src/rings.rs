@@ -1,8 +1,9 @@
-//! The memory that an mlx5 queue takes for its ring, the buffer that holds its entries. Pure.
+//! The memory that an mlx5 queue takes for its ring, the buffer that holds its entries.
 //!
-//! libmlx5 allocates a ring and the kernel pins it, but no verb tells its size. These are libmlx5's rules for it.
+//! libmlx5 allocates a ring and the kernel pins it, but no verb tells its size. These are libmlx5's
+//! rules for it.
 
-use qpguard_node::verbs::{QPT_DRIVER, QPT_UD, QpInitAttr};
+use qpguard_host::verbs::abi::{QPT_DRIVER, QPT_UD, QpInitAttr};
 
 /// On a machine with larger pages, each ring pins up to one of them more than we count.
 const PAGE: u64 = 4096;
@@ -28,8 +29,9 @@ fn send_ring(attributes: &QpInitAttr) -> u64 {
     if cap.max_send_wr == 0 {
         return 0;
     }
-    // Room for the headers of the longest kind of request that the type allows: a control segment and an address for
-    // UD, and a memory window's binding for RC. DC, which is mlx5's only QPT_DRIVER, has that and an address.
+    // Room for the headers of the longest kind of request that the type allows: a control segment
+    // and an address for UD, and a memory window's binding for RC. DC, which is mlx5's only
+    // QPT_DRIVER, has that and an address.
     let headers = match attributes.qp_type {
         QPT_UD => 64,
         QPT_DRIVER => 240,
@@ -70,7 +72,7 @@ pub fn of_srq(requests: u32, segments: u32) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use qpguard_node::verbs::{QPT_RC, QpCap};
+    use qpguard_host::verbs::abi::{QPT_RC, QpCap};
     use std::ptr::null_mut;
 
     #[test]

@@ -13,7 +13,7 @@ write_log() {
 
 measure() {
   local every
-  grep -rhoP 'rule\(\s*"\K[^"]+' "$ROOT/wrapper/src" >keys
+  grep -zoP 'phrase\(\s*"\K[^"]+' "$ROOT/crates/diagnosis/src/logs/phrases.rs" | tr '\0' '\n' >keys
   for every in 10000 10; do
     write_log $every
     race 3 1 qpguard explain log ::: grep -c -F -f keys log 2>&1 >found |

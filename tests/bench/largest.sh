@@ -11,7 +11,7 @@ try() {
   echo "${*:4}, $1 QPs, $(($2 * $3)) ranks: $outcome, with at most $(firmware_peak qps) QPs on a node"
 }
 
-# compare MAX_QP RANKS_ON_EACH LAUNCHER PROGRAM WRAPPED_NODES: bare on 2 and 3 nodes, and then wrapped.
+# compare MAX_QP RANKS_ON_EACH LAUNCHER PROGRAM WRAPPED_NODES: unwrapped on 2 and 3 nodes, and then wrapped.
 compare() {
   try "$1" "$2" 2 "$3" "$4"
   try "$1" "$2" 3 "$3" "$4"

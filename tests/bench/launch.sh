@@ -18,7 +18,7 @@ write_baseline() {
 # row TITLE ROUNDS COPIES PROGRAM
 row() {
   "$LAB/race" "$2" "$3" qpguard "$4" ::: ./bash-script "$4" ::: ./dash-script "$4" ::: "$4" 2>&1 |
-    awk -v title="$1" '{ printf "%-34s %7.2f ms: %.2f of bash (%.2f ms), %.2f of dash (%.2f ms); bare %.2f ms\n",
+    awk -v title="$1" '{ printf "%-34s %7.2f ms: %.2f of bash (%.2f ms), %.2f of dash (%.2f ms); unwrapped %.2f ms\n",
       title, $1 / 1e3, $1 / $2, $2 / 1e3, $1 / $3, $3 / 1e3, $4 / 1e3 }'
 }
 

@@ -1,16 +1,16 @@
 # shellcheck shell=bash
-# In the guest: QP churn, bare and through the pool. Each figure is the best of three interleaved runs.
+# In the guest: QP churn, unwrapped and through the pool. Each figure is the best of three interleaved runs.
 
 # row TITLE DEPTH CHURN_ARGUMENT...
 row() {
-  local bare=() pooled=()
+  local unwrapped=() pooled=()
   for _ in 1 2 3; do
-    bare+=("$(churn "${@:3}")")
+    unwrapped+=("$(churn "${@:3}")")
     pooled+=("$(qpguard --pool "$2" --summary churn "${@:3}" 2>/tmp/summary)")
   done
   best() { printf '%s\n' "${@#* }" | sort -n | head -1; }
-  awk -v title="$1, pool of $2" -v bare="$(best "${bare[@]}")" -v pooled="$(best "${pooled[@]}")" -v hits="$(sed 's/.*pool: //' /tmp/summary)" \
-    'BEGIN { printf "%-58s bare %5d us, pooled %5d us: %.2f times as fast (%s)\n", title, bare / 1e3, pooled / 1e3, bare / pooled, hits }'
+  awk -v title="$1, pool of $2" -v unwrapped="$(best "${unwrapped[@]}")" -v pooled="$(best "${pooled[@]}")" -v hits="$(sed 's/.*pool: //' /tmp/summary)" \
+    'BEGIN { printf "%-58s unwrapped %5d us, pooled %5d us: %.2f times as fast (%s)\n", title, unwrapped / 1e3, pooled / 1e3, unwrapped / pooled, hits }'
 }
 
 measure() {

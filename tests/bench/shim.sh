@@ -19,7 +19,7 @@ system_calls() {
 time_hooks() {
   local live
   for live in 1000 1000000; do
-    echo "Create and destroy, $live live QPs: $(hooks $live) ns bare, $(watched hooks $live) ns with the shim"
+    echo "Create and destroy, $live live QPs: $(hooks $live) ns unwrapped, $(watched hooks $live) ns with the shim"
   done
   echo "Register and deregister, 20,000 and 500,000 live regions: $(time_regions 20000) and $(time_regions 500000) ns"
   add_idle_ranks 256 1 256
@@ -43,11 +43,11 @@ footprint() {
 }
 
 show_footprint() {
-  local bare with threads
-  read -r bare _ < <(footprint env)
+  local unwrapped with threads
+  read -r unwrapped _ < <(footprint env)
   read -r with threads < <(footprint watched)
   echo "The shim's file: $(($(stat -c %s "$SHIM") / 1024)) KiB"
-  echo "Its private memory in a rank: $((with - bare)) KiB; threads in the rank: $threads"
+  echo "Its private memory in a rank: $((with - unwrapped)) KiB; threads in the rank: $threads"
   echo "Its system calls before the first verb: $(strace -E LD_PRELOAD="$SHIM" /bin/true 2>&1 |
     sed '0,/^munmap/d; /^exit_group/,$d' | wc -l)"
   echo "Data-path functions that it exports: $(nm -D --defined-only "$SHIM" | sed -n -E '/post_|poll_|ibv_wr_/p' | wc -l)"

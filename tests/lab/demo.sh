@@ -24,7 +24,7 @@ demo() {
   mlx5_fabric $SMALL
   dies_of_refusal openmpi $HOSTS -x LD_PRELOAD="$SHIM" alltoall.openmpi
   stderr_has '[qp-limit]'
-  show 5 '^(qpguard: \[|  (in use|firmware|not it|fix) )'
+  show 5 '^(qpguard: \[|  (in use|firmware|ruled out|fix) )'
 
   printf '\n== mpirun qpguard ./alltoall\n'
   mlx5_fabric $SMALL

@@ -3,12 +3,12 @@
 
 # shim_names CAUSE COMMAND...: the cause is named once, and the program sees the errnos that it sees without the shim.
 shim_names() {
-  local bare
+  local unwrapped
   succeeds "${@:2}"
   stdout_has 'errno '
-  bare=$(<"$STDOUT")
+  unwrapped=$(<"$STDOUT")
   LD_PRELOAD=$SHIM succeeds "${@:2}"
-  stdout_is "$bare"
+  stdout_is "$unwrapped"
   stderr_count 1 'qpguard: ['
   stderr_has "qpguard: [$1]"
 }

@@ -26,11 +26,11 @@ test_the_starter_starts_every_kind_of_job_as_grid_engine_does() {
   start_gridengine
   submit_every_kind_of_job
   stdout_has $'login\n' $'a\nb c d' 'a  b; c' $'one\ntwo' '/bash arguments 2 b c'
-  local bare
-  bare=$(<"$STDOUT")
+  local unwrapped
+  unwrapped=$(<"$STDOUT")
   add_gridengine_hooks
   submit_every_kind_of_job
-  stdout_is "$bare"
+  stdout_is "$unwrapped"
 }
 
 has_contexts_or_none() {

@@ -67,8 +67,8 @@ test_with_no_adapter_or_no_launcher_only_the_shim_is_added() {
 
 test_a_bare_name_that_mpirun_would_find_here_still_starts() {
   cp /bin/echo here
-  succeeds openmpi n1:1 here bare
-  stdout_is bare
+  succeeds openmpi n1:1 here unwrapped
+  stdout_is unwrapped
   succeeds openmpi n1:1 qpguard here wrapped
   stdout_is wrapped
   exits 127 qpguard here alone

@@ -38,13 +38,13 @@ test_openib_pins_within_15_percent_of_the_planned_memory() {
 test_a_memory_budget_holds_when_ranks_queue_many_sends() {
   use_openib
   mlx5_fabric
-  local bare wrapped
+  local unwrapped wrapped
   finishes_over_rdma openmpi n1:1,n2:1,n3:1 gather.openmpi 2000 8000
-  bare=$(number_after pinned_kib=)
+  unwrapped=$(number_after pinned_kib=)
   finishes_over_rdma openmpi n1:1,n2:1,n3:1 qpguard --ranks-per-node 1 --max-memory 16M gather.openmpi 2000 8000
   wrapped=$(number_after pinned_kib=)
-  echo "$bare KiB bare, $wrapped KiB wrapped"
-  holds "2 * $wrapped <= $bare && $wrapped <= 16 * 1024"
+  echo "$unwrapped KiB unwrapped, $wrapped KiB wrapped"
+  holds "2 * $wrapped <= $unwrapped && $wrapped <= 16 * 1024"
 }
 
 # flood MESSAGES BYTES: every rank sends every other far more messages than it has buffers.

@@ -89,10 +89,10 @@ test_an_mpi4py_program_behind_a_shell_script_is_rescued() {
 runs_as_it_does_bare() {
   finishes_over_rdma "$1" n1:1,n2:1 "$2" 1 firmware-qps
   holds "$(number_after rc=) > 0"
-  local bare
-  bare=$(<"$STDOUT")
+  local unwrapped
+  unwrapped=$(<"$STDOUT")
   finishes_over_rdma "$1" n1:1,n2:1 qpguard "$2" 1 firmware-qps
-  stdout_is "$bare"
+  stdout_is "$unwrapped"
   stderr_is_empty
 }
 

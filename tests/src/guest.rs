@@ -1,4 +1,5 @@
-//! Runs a shell function in one of the lab's guests. Each guest boots once, and serves one scenario at a time.
+//! Runs a shell function in one of the lab's guests. Each guest boots once, and serves one scenario
+//! at a time.
 
 use crate::{Outcome, outcome, root};
 use std::io::{BufRead, BufReader, Write};

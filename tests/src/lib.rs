@@ -1,4 +1,5 @@
-//! Runs the shell files of `tests/scenarios` against the built product: in the lab's sandbox, or in its guest.
+//! Runs the shell files of `tests/scenarios` against the built product: in the lab's sandbox, or in
+//! its guest.
 #![forbid(unsafe_code)]
 
 pub mod guest;

@@ -1,4 +1,5 @@
-//! What a scenario can need besides Debian's packages: whether this machine can give it, and getting it.
+//! What a scenario can need besides Debian's packages: whether this machine can give it, and
+//! getting it.
 
 use crate::root;
 use std::process::{Command, Stdio};

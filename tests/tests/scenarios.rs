@@ -1,5 +1,5 @@
-//! Runs each scenario under `tests/scenarios` as a test. The slow ones are `ignored`. Those that this machine cannot
-//! run are left out, and listed at the end.
+//! Runs each scenario under `tests/scenarios` as a test. The slow ones are `ignored`. Those that
+//! this machine cannot run are left out, and listed at the end.
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use qpguard_tests::scenario::{self, Scenario};

@@ -1,4 +1,5 @@
-//! Writes the man pages and shell completions under the `share` folder given. Kept out of the executable.
+//! Writes the man pages and shell completions under the `share` folder given. Kept out of the
+//! executable.
 
 use clap::CommandFactory;
 use clap_complete::Shell;

@@ -1,14 +1,15 @@
 //! The command line.
 
-use crate::options::{MOST_CORES, MOST_RANKS, Options};
-use crate::typed::count;
+use crate::config::layer::Layer;
+use crate::config::values::{MOST_CORES, count};
+use crate::exit;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use qpguard_host::sys::stderr;
+use qpguard_planner::job::MOST_RANKS;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// The wrapper's own failure, as `env` has it.
-pub const WRAPPER_FAILED: u8 = 125;
-pub const USAGE: u8 = 2;
+const USAGE: &str = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...\n       qpguard COMMAND [OPTIONS]";
 
 /// Keeps MPI jobs within an adapter's queue pairs and hardware contexts.
 #[derive(Parser)]
@@ -18,9 +19,7 @@ pub const USAGE: u8 = 2;
     args_override_self = true,
     disable_help_subcommand = true
 )]
-#[command(
-    override_usage = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...\n       qpguard COMMAND [OPTIONS]"
-)]
+#[command(override_usage = USAGE)]
 #[command(after_help = "`qpguard run --help` lists the wrapper's options.")]
 pub struct Cli {
     #[command(subcommand)]
@@ -30,7 +29,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Set the variables that make the job fit, then become PROGRAM (the default)
-    Run(Run),
+    Run(RunArguments),
     /// Tell whether a job will fit, and what to do if not
     Plan(PlanArguments),
     /// Check this node; exit 0 if it is fine, 1 on warnings, 2 on faults
@@ -50,9 +49,9 @@ pub enum Command {
 }
 
 #[derive(Args, Default)]
-pub struct Run {
+pub struct RunArguments {
     #[command(flatten)]
-    pub options: Options,
+    pub options: Layer,
     /// Print what would be set, as NAME=VALUE lines, and run nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -63,9 +62,6 @@ pub struct Run {
         value_name = "PROGRAM"
     )]
     pub command: Vec<OsString>,
-    /// The options as they were typed.
-    #[arg(skip)]
-    pub typed: Vec<String>,
 }
 
 #[derive(Args)]
@@ -74,7 +70,8 @@ pub struct PlanArguments {
     #[arg(long, value_name = "N", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
     pub ranks: u64,
     /// Its number of nodes, in place of --ranks-per-node
-    #[arg(long, value_name = "H", value_parser = count(MOST_RANKS), allow_negative_numbers = true, conflicts_with = "ranks_per_node")]
+    #[arg(long, value_name = "H", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
+    #[arg(conflicts_with = "ranks_per_node")]
     pub nodes: Option<u64>,
     /// A node's hardware contexts [default: this node's]
     #[arg(long, value_name = "N", value_parser = count(MOST_CORES), allow_negative_numbers = true)]
@@ -92,7 +89,7 @@ pub struct PlanArguments {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub options: Options,
+    pub options: Layer,
     /// The program, in place of --stack; it is not run
     #[arg(trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
@@ -140,7 +137,7 @@ pub struct ExportsArguments {
     #[arg(long, default_value = "sh")]
     pub format: Format,
     #[command(flatten)]
-    pub options: Options,
+    pub options: Layer,
     /// The program, if it is known; it is not run
     #[arg(trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
@@ -164,45 +161,40 @@ pub enum Hook {
 
 /// On a usage error, or after printing help, returns the exit status.
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Command, u8> {
-    let first = arguments
+    let mut first = arguments
         .get(1)
-        .map_or("run".into(), |first| first.to_string_lossy().into_owned());
-    if !Command::has_subcommand(&first)
-        && !["-h", "--help", "-V", "--version"].contains(&first.as_str())
-    {
+        .map_or("run".into(), |word| word.to_string_lossy().into_owned());
+    let asks_about_us = ["-h", "--help", "-V", "--version"].contains(&first.as_str());
+    if !Command::has_subcommand(&first) && !asks_about_us {
         if !first.starts_with('-') {
             // The usual launch has no options, and need not pay for a parser.
-            return Ok(Command::Run(Run {
-                command: arguments.split_off(1),
-                ..Run::default()
+            let command = arguments.split_off(1);
+            return Ok(Command::Run(RunArguments {
+                command,
+                ..RunArguments::default()
             }));
         }
+        first = "run".into();
         arguments.insert(1, "run".into());
     }
-    match Cli::try_parse_from(&arguments).map(|cli| cli.command) {
-        Ok(Command::Run(run)) => {
-            let typed = arguments[2..arguments.len() - run.command.len()]
-                .iter()
-                .filter(|word| *word != "--");
-            Ok(Command::Run(Run {
-                typed: typed
-                    .map(|word| word.to_string_lossy().into_owned())
-                    .collect(),
-                ..run
-            }))
-        }
-        Ok(command) => Ok(command),
-        Err(error) if !error.use_stderr() => Err(error.print().map_or(USAGE, |()| 0)),
-        Err(error) => {
-            let text = error.to_string();
-            qpguard_node::sys::say(&format!("qpguard: {}", text.trim_start_matches("error: ")));
-            Err(
-                match arguments.get(1).and_then(|command| command.to_str()) {
-                    None | Some("run") => WRAPPER_FAILED,
-                    Some("doctor") => crate::commands::doctor::USAGE,
-                    _ => USAGE,
-                },
-            )
-        }
+    match Cli::try_parse_from(&arguments) {
+        Ok(cli) => Ok(cli.command),
+        Err(error) => Err(report(&error, &first)),
+    }
+}
+
+/// Returns the exit status. To clap, a request for help is an error too.
+fn report(error: &clap::Error, command: &str) -> u8 {
+    if !error.use_stderr() {
+        return error.print().map_or(exit::USAGE, |()| exit::SUCCESS);
+    }
+    stderr::write(&format!(
+        "qpguard: {}",
+        error.to_string().trim_start_matches("error: ")
+    ));
+    match command {
+        "run" => exit::WRAPPER_FAILED,
+        "doctor" => exit::DOCTOR_USAGE,
+        _ => exit::USAGE,
     }
 }

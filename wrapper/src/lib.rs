@@ -1,53 +1,40 @@
-//! The `qpguard` executable.
+//! The `qpguard` executable: the wrapper that stands between mpirun and a program, and the
+//! commands.
+//!
+//! Each module imports only from those below it:
+//!
+//! - `commands`: what each command reads and prints
+//! - `rank`: all that one rank is given, and the `exec` of its program
+//! - `decide`: the settings for a rank, from the planner's answers and the state of its node
+//! - `cli` and `config`: the command line and the site file
+//! - `detect`: which MPI library a program uses
+//! - `preload`: where the shim is, and how it gets into LD_PRELOAD
+//! - `node`: this node's adapters, and its cache
+//! - `exit`, `output` and `quote`
 #![deny(unsafe_code)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
-mod cache;
 pub mod cli;
 mod commands;
-pub mod contexts;
-pub mod cost;
-mod decision;
-pub mod detect;
-pub mod devinfo;
-#[allow(unsafe_code)]
-mod exec;
-pub mod explain;
-pub mod fabric;
-mod fork_agent;
-mod helper;
-pub mod launcher;
-pub mod layout;
+pub mod config;
+mod decide;
+mod detect;
+mod exit;
 mod node;
-mod notice;
-pub mod options;
-pub mod plan;
+mod output;
 mod preload;
-mod prepare;
 mod quote;
-mod rewrap;
-pub mod settings;
-mod setup;
-mod shim_file;
-pub mod site;
-mod snapshot;
-mod spread;
-pub mod stack;
-mod trust;
-mod typed;
-pub mod version;
+mod rank;
+
+use qpguard_host::variables;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 
 /// Returns the exit status, unless the program has replaced us.
 pub fn main() -> u8 {
-    // Our own files must not take the number of a closed stdin, stdout or stderr. These close at exec.
-    let null = || {
-        std::fs::File::open("/dev/null")
-            .ok()
-            .filter(|file| std::os::fd::AsRawFd::as_raw_fd(file) <= 2)
-    };
-    let _placeholders: Vec<_> = std::iter::from_fn(null).collect();
-    if std::env::var_os("QPGUARD_LOG").is_some() {
-        env_logger::Builder::from_env("QPGUARD_LOG").init();
+    let _placeholders = fill_closed_standard_descriptors();
+    if std::env::var_os(variables::LOG).is_some() {
+        env_logger::Builder::from_env(variables::LOG).init();
     }
     match cli::parse(std::env::args_os().collect()) {
         Ok(command) => commands::dispatch(command),
@@ -55,11 +42,13 @@ pub fn main() -> u8 {
     }
 }
 
-/// A notice or a warning, as it is printed.
-fn spoken(text: &str) -> String {
-    format!("qpguard: {}\n", qpguard_node::text::printable(text))
-}
-
-fn tell(text: &str) {
-    qpguard_node::sys::say(&spoken(text));
+/// Our own files must not take the number of a closed stdin, stdout or stderr. These close at exec.
+fn fill_closed_standard_descriptors() -> Vec<File> {
+    let mut placeholders = Vec::new();
+    while let Ok(file) = File::open("/dev/null")
+        && file.as_raw_fd() <= libc::STDERR_FILENO
+    {
+        placeholders.push(file);
+    }
+    placeholders
 }

@@ -1,4 +1,5 @@
-//! A normal Rust `main` would ignore SIGPIPE and reopen closed descriptors, and the program would inherit both.
+//! A normal Rust `main` would ignore SIGPIPE and reopen closed descriptors, and the program would
+//! inherit both.
 #![no_main]
 
 #[unsafe(no_mangle)]

@@ -1,7 +1,7 @@
 //! A verb that failed, as the shim saw it.
 
 use qpguard_host::sys;
-use qpguard_host::verbs::abi::{DeviceAttr, QpCap};
+use qpguard_host::verbs::abi::{DeviceAttr, QpCap, SrqInitAttr};
 
 /// What the program asked for. Sizes are unknown on some paths.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +24,15 @@ pub enum Attempt {
 pub struct SrqSize {
     pub max_wr: u32,
     pub max_sge: u32,
+}
+
+impl SrqSize {
+    pub fn of(attributes: &SrqInitAttr) -> Self {
+        Self {
+            max_wr: attributes.max_wr,
+            max_sge: attributes.max_sge,
+        }
+    }
 }
 
 /// Why mlx5's firmware refused a DEVX command.

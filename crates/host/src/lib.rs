@@ -2,7 +2,8 @@
 //!
 //! - The node: [`sysfs`], [`cgroup`], [`limits`], [`netlink`], [`psm`], [`cores`] and [`process`].
 //! - libibverbs, which we never link: [`verbs`] and [`symbol`].
-//! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`], [`records`] and [`failures`].
+//! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`], [`records`] and
+//! [`failures`].
 //!
 //! The shim runs this code inside other people's ranks, so it must not panic.
 #![deny(unsafe_code)]

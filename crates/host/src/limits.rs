@@ -231,7 +231,8 @@ fn mtt_bytes(sysfs: &Sysfs) -> Option<u64> {
     pages.checked_mul(page_size())
 }
 
-/// The memory left in one cgroup. Cached files do not count: the kernel drops them before it refuses.
+/// The memory left in one cgroup. Cached files do not count: the kernel drops them before it
+/// refuses.
 fn room_in(level: &Path) -> Option<u64> {
     let in_v2_or_v1 = |v2: &str, v1: &str| {
         file::read_value::<u64>(level.join(v2)).or_else(|| file::read_value(level.join(v1)))

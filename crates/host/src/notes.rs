@@ -60,7 +60,8 @@ impl Notes<'_> {
         Err(error)
     }
 
-    /// Whether we are the job's first process here to get to a topic. If it cannot be noted, we are.
+    /// Whether we are the job's first process here to get to a topic. If it cannot be noted, we
+    /// are.
     pub fn is_first(self, topic: &str) -> bool {
         !matches!(self.write(topic, ""), Ok(Author::AnotherRank { .. }))
     }

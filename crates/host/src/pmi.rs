@@ -32,7 +32,8 @@ impl Proxy {
         self.ask("finalize", "cmd=");
     }
 
-    /// Waits for as long as MPI_Init would, and reads no byte past the reply: the socket is the program's next.
+    /// Waits for as long as MPI_Init would, and reads no byte past the reply: the socket is the
+    /// program's next.
     fn ask(&mut self, command: &str, key: &str) -> Option<String> {
         signals::without_raising(&[libc::SIGPIPE], || {
             self.0.write_all(format!("cmd={command}\n").as_bytes())

@@ -2,8 +2,8 @@
 
 use crate::process::{self, Process};
 use crate::sysfs::SysfsAdapter;
-use qpguard_planner::psm::library::Chip;
 use qpguard_planner::psm::supply::Unit;
+use qpguard_planner::psm_library::Chip;
 use qpguard_planner::text;
 use std::collections::BTreeMap;
 

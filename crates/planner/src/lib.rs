@@ -1,4 +1,5 @@
-//! qpguard's decisions. Each takes plain data and returns plain data, and none does input or output.
+//! qpguard's decisions. Each takes plain data and returns plain data, and none does input or
+//! output.
 //!
 //! - [`plan`] makes the job-wide choice: which configuration of each MPI [`stack`] fits.
 //! - [`psm`], [`route`] and [`affinity`] make the choices that each node makes for itself.
@@ -19,6 +20,7 @@ pub mod plan;
 pub mod policy;
 pub mod program;
 pub mod psm;
+pub mod psm_library;
 pub mod route;
 pub mod settings;
 pub mod stack;

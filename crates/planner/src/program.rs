@@ -1,6 +1,6 @@
 //! What is known of a program and its MPI library without running it.
 
-use crate::psm::library::Library;
+use crate::psm_library::Library;
 use crate::user_settings::FileSetting;
 use crate::version::Version;
 use serde::{Deserialize, Serialize};

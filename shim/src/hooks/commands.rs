@@ -1,43 +1,42 @@
-//! libibverbs' private commands, which every provider calls.
+//! libibverbs' private commands, which every provider calls. Each returns 0 or an errno.
 //!
-//! Their signatures change between releases, so each hook passes on sixteen machine words unread, where today's
-//! longest takes ten, and trusts only the arguments that have never moved. They may run under a provider's lock:
+//! Their signatures change between releases. So each hook passes on sixteen machine words unread,
+//! where today's longest takes ten, and trusts only the arguments that have never moved. The
+//! pattern in each function's signature names those. Commands may run under a provider's lock:
 //! never sleep or destroy here.
 
-use super::router::Refusal;
-use super::{
-    Call, Device, count_memory, count_qp, count_ring, enter_command, release, through_public,
-};
-use crate::lifecycle::with_rank;
-use crate::rank::Held;
+use crate::device::OpenDevice;
+use crate::real::lookup::real_functions;
 use crate::rings;
-use qpguard_node::evidence::Request;
-use qpguard_node::verbs::{Qp, QpInitAttr, SrqInitAttr};
+use crate::router::call::{Call, VerbError};
+use crate::router::nesting::{self, Nested};
+use crate::router::{counting, create, pooling};
+use crate::state::holdings::Held;
+use qpguard_diagnosis::failure::{Attempt, SrqSize};
+use qpguard_host::verbs::abi::{LIBRARY, Qp, QpInitAttr, SrqInitAttr};
 use std::ffi::{c_int, c_void};
 
 /// A pointer or an integer.
 type Word = *mut c_void;
 type Words = [Word; 16];
 
-/// Exports `$name`, which hands its arguments and the real command to `$hook`.
-macro_rules! command {
+/// Exports each `$name`, which hands its arguments and the real command to `$hook`.
+macro_rules! commands {
     ($($name:ident => $hook:ident,)+) => {
-        $(command!($name, $hook, a b c d e f g h i j k l m n o p);)+
+        $(commands!($name, $hook, a b c d e f g h i j k l m n o p);)+
     };
     ($name:ident, $hook:ident, $($word:ident)+) => {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($word: Word),+) -> c_int {
-            crate::real::real! { qpguard_node::symbol::LIBIBVERBS, None;
-                fn $name($($word: Word),+) -> c_int;
-            }
-            enter_command();
-            // SAFETY: the provider's arguments go on unchanged. Words past the last real one are never used.
+            real_functions! { LIBRARY, None; fn $name($($word: Word),+) -> c_int; }
+            nesting::enter_command();
+            // SAFETY: the provider's arguments go on unchanged. Words past its last are never used.
             unsafe { $hook(&[$($word),+], || $name($($word),+)) }
         }
     };
 }
 
-command! {
+commands! {
     ibv_cmd_create_qp => create_qp,
     ibv_cmd_create_qp_ex => create_extended_qp,
     ibv_cmd_create_qp_ex2 => create_extended_qp,
@@ -58,110 +57,102 @@ command! {
     ibv_cmd_destroy_srq => unpin,
 }
 
-/// # Safety
-/// `context` must be a running command's open context.
-unsafe fn on_context<'hook>(
-    verb: &'static str,
-    request: Request,
-    context: &'hook Word,
-) -> Call<'hook> {
-    // SAFETY: the context stays open while its command runs.
-    Call {
-        verb,
-        request,
-        device: unsafe { Device::new(context) },
-    }
-}
-
-/// # Safety
-/// `pd` must be a running command's live PD.
-unsafe fn on_pd<'hook>(verb: &'static str, request: Request, pd: &'hook Word) -> Call<'hook> {
-    // SAFETY: the PD keeps its context open while the command runs.
-    Call {
-        verb,
-        request,
-        device: unsafe { Device::of(pd) },
-    }
-}
-
-/// Before rdma-core 30, the third argument of an extended command was a structure's size, and not its attributes.
+/// Before rdma-core 30, an extended command's third argument was a size, and not its attributes.
 ///
 /// # Safety
 /// `word` must be a size, or point to a `T`.
 unsafe fn attributes_at<T>(word: Word) -> Option<T> {
     const LOWEST_ADDRESS: u32 = 4096;
-    // SAFETY: no size is as large as an address. A size is an int, so the word's upper half means nothing.
-    (word.addr() as u32 >= LOWEST_ADDRESS).then(|| unsafe { word.cast::<T>().read() })
+    // A size is an int, so the word's upper half means nothing.
+    if (word.addr() as u32) < LOWEST_ADDRESS {
+        return None;
+    }
+    // SAFETY: no size is this large, so the word points to a T.
+    Some(unsafe { word.cast::<T>().read() })
 }
 
-unsafe fn create_qp([pd, qp, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the first argument is the PD and the third the attributes, in every release.
-    let (attributes, call) = unsafe {
-        let attributes = attributes.cast::<QpInitAttr>().read();
-        (
-            attributes,
-            on_pd("ibv_create_qp", Request::Qp(Some(attributes.cap)), pd),
-        )
-    };
-    let status = create_and_count(call, real, || attributes.qp_type);
-    count_ring(status, call.device, qp.addr(), || rings::of_qp(&attributes))
-}
-
+/// `qp_type` is asked only once the QP exists.
 fn create_and_count(
     call: Call,
     real: impl FnOnce() -> c_int,
     qp_type: impl FnOnce() -> u32,
 ) -> c_int {
-    let attempt = || match real() {
-        0 => {
-            count_qp(call.device, qp_type());
-            Ok(())
+    create::through_command(call, || {
+        let status = real();
+        if status != 0 {
+            return Err(VerbError::new(status));
         }
-        errno => Err(Refusal {
-            errno,
-            firmware: None,
-        }),
-    };
-    match call.within_quota(attempt) {
-        Some(Ok(())) => 0,
-        Some(Err(refusal)) => call.watch_command(refusal.errno),
-        None => call.over_quota(),
+        counting::count_qp(call.device, qp_type());
+        Ok(())
+    })
+}
+
+unsafe fn create_qp([pd, qp, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the PD is live and the attributes are valid while the command runs.
+    let (device, attributes) =
+        unsafe { (OpenDevice::of(pd), attributes.cast::<QpInitAttr>().read()) };
+    let call = Call::new("ibv_create_qp", Attempt::Qp(Some(attributes.cap)), device);
+    let status = create_and_count(call, real, || attributes.qp_type);
+    if status == 0 {
+        counting::count_ring(device, qp.addr(), || rings::of_qp(&attributes));
     }
+    status
 }
 
 unsafe fn create_extended_qp(
     [context, qp, attributes, ..]: &Words,
     real: impl FnOnce() -> c_int,
 ) -> c_int {
-    // SAFETY: the first argument is the context, and the second starts with the QP, filled in on success.
-    unsafe {
-        let attributes = attributes_at::<QpInitAttr>(*attributes);
-        let call = on_context(
-            "ibv_create_qp_ex",
-            Request::Qp(attributes.map(|wanted| wanted.cap)),
-            context,
-        );
-        let status = create_and_count(call, real, || (*qp.cast::<Qp>()).qp_type);
-        count_ring(status, call.device, qp.addr(), || {
-            attributes.as_ref().map_or(0, rings::of_qp)
-        })
+    // SAFETY: the context is open, and extended attributes start as plain ones do.
+    let (device, attributes) = unsafe {
+        (
+            OpenDevice::new(context),
+            attributes_at::<QpInitAttr>(*attributes),
+        )
+    };
+    let attempt = Attempt::Qp(attributes.map(|wanted| wanted.cap));
+    // SAFETY: the second argument starts with the QP, which a successful command has filled in.
+    let qp_type = || unsafe { (*qp.cast::<Qp>()).qp_type };
+    let status = create_and_count(
+        Call::new("ibv_create_qp_ex", attempt, device),
+        real,
+        qp_type,
+    );
+    if status == 0
+        && let Some(attributes) = attributes
+    {
+        counting::count_ring(device, qp.addr(), || rings::of_qp(&attributes));
     }
+    status
 }
 
 /// Another handle on an XRC target that exists already: neither it nor its destroy counts.
-unsafe fn open_qp([_, qp, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn open_qp([_context, qp, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
     let status = real();
     if status == 0 {
-        with_rank(|rank| rank.handles.insert(qp.addr(), Held::OpenedQp));
+        counting::remember(qp.addr(), Held::OpenedQp);
     }
     status
 }
 
 unsafe fn destroy_qp([qp, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    // A caller that goes by dlvsym destroys a QP without our public hook, and its address will be used again.
-    super::pooling::disown(qp.cast());
-    // SAFETY: the only argument is the QP.
-    unsafe { super::destroy_qp(qp.cast(), || (real(), false)) }
+    // A caller that goes by dlvsym skips our public hook, and the QP's address will be used again.
+    pooling::never_park(qp.addr());
+    let destroy = || Nested {
+        result: real(),
+        is_counted: false,
+    };
+    // SAFETY: the QP is live until the command has run.
+    unsafe { counting::destroy_qp(qp.cast(), destroy) }
+}
+
+/// Takes note of how the create of a CQ or an SRQ ended, and returns its status.
+fn finish_queue(call: Call, status: c_int, queue: Word, ring_bytes: impl FnOnce() -> u64) -> c_int {
+    call.ended_with(status);
+    if status == 0 {
+        counting::count_ring(call.device, queue.addr(), ring_bytes);
+    }
+    status
 }
 
 unsafe fn create_cq(
@@ -169,56 +160,47 @@ unsafe fn create_cq(
     real: impl FnOnce() -> c_int,
 ) -> c_int {
     let entries = entries.addr() as u32;
-    // SAFETY: the first argument is the context.
-    let call = unsafe {
-        on_context(
-            "ibv_create_cq",
-            Request::Cq {
-                entries: Some(entries),
-            },
-            context,
-        )
-    };
-    count_ring(call.watch_command(real()), call.device, cq.addr(), || {
-        rings::of_cq(entries, false)
-    })
+    // SAFETY: the context is open while the command runs.
+    let device = unsafe { OpenDevice::new(context) };
+    let call = Call::new(
+        "ibv_create_cq",
+        Attempt::Cq {
+            entries: Some(entries),
+        },
+        device,
+    );
+    finish_queue(call, real(), *cq, || rings::of_cq(entries, false))
 }
 
 unsafe fn create_extended_cq(words: &Words, real: impl FnOnce() -> c_int) -> c_int {
     let [context, attributes, third, fourth, fifth, sixth, ..] = words;
-    // SAFETY: the first argument is the context, and the second the attributes, which start with the size.
-    let (entries, call) = unsafe {
-        let entries = attributes.cast::<u32>().read();
-        (
-            entries,
-            on_context(
-                "ibv_create_cq_ex",
-                Request::Cq {
-                    entries: Some(entries),
-                },
-                context,
-            ),
-        )
-    };
-    let status = call.watch_command(real());
-    // SAFETY: the third argument is the CQ, which now starts with its context. From rdma-core 59 it is null or
-    // points to a structure that starts with a length, and the CQ is the fourth.
+    // SAFETY: the context is open, and the attributes start with the number of entries.
+    let (device, entries) = unsafe { (OpenDevice::new(context), attributes.cast::<u32>().read()) };
+    let call = Call::new(
+        "ibv_create_cq_ex",
+        Attempt::Cq {
+            entries: Some(entries),
+        },
+        device,
+    );
+    let status = real();
+    // SAFETY: the third argument is the CQ, which now starts with its context. From rdma-core 59 it
+    // is null or points to a structure that starts with a length, and the CQ is the fourth.
     let is_cq_third = !third.is_null() && unsafe { third.cast::<Word>().read() } == *context;
     let (cq, command, command_size) = if is_cq_third {
         (third, fourth, fifth)
     } else {
         (fourth, fifth, sixth)
     };
-    // SAFETY: in every release, the kernel's command and its size follow the CQ.
-    let ring = || {
-        rings::of_cq(entries, unsafe {
-            has_wide_completions(*command, command_size.addr())
-        })
-    };
-    count_ring(status, call.device, cq.addr(), ring)
+    finish_queue(call, status, *cq, || {
+        // SAFETY: in every release, the kernel's command and its size follow the CQ.
+        let is_wide = unsafe { has_wide_completions(*command, command_size.addr()) };
+        rings::of_cq(entries, is_wide)
+    })
 }
 
-/// Whether a command to create an mlx5 CQ asks for entries of 128 bytes, as UCX's do. The layout is the kernel's ABI.
+/// Whether a command to create an mlx5 CQ asks for entries of 128 bytes, as UCX's do. The layout is
+/// the kernel's ABI.
 ///
 /// # Safety
 /// `command` must be null, or point to `size` bytes.
@@ -239,19 +221,14 @@ unsafe fn has_wide_completions(command: Word, size: usize) -> bool {
 }
 
 unsafe fn create_srq([pd, srq, attributes, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the first argument is the PD, and the third the attributes.
-    let (wanted, call) = unsafe {
-        let wanted = attributes.cast::<SrqInitAttr>().read();
-        (
-            wanted,
-            on_pd(
-                "ibv_create_srq",
-                Request::Srq(Some((wanted.max_wr, wanted.max_sge))),
-                pd,
-            ),
-        )
-    };
-    count_ring(call.watch_command(real()), call.device, srq.addr(), || {
+    // SAFETY: the PD is live and the attributes are valid while the command runs.
+    let (device, wanted) = unsafe { (OpenDevice::of(pd), attributes.cast::<SrqInitAttr>().read()) };
+    let call = Call::new(
+        "ibv_create_srq",
+        Attempt::Srq(Some(SrqSize::of(&wanted))),
+        device,
+    );
+    finish_queue(call, real(), *srq, || {
         rings::of_srq(wanted.max_wr, wanted.max_sge)
     })
 }
@@ -260,93 +237,99 @@ unsafe fn create_extended_srq(
     [context, srq, attributes, ..]: &Words,
     real: impl FnOnce() -> c_int,
 ) -> c_int {
-    // SAFETY: the first argument is the context, and the attributes start as those of a plain SRQ do.
-    let (wanted, call) = unsafe {
+    // SAFETY: the context is open, and extended attributes start as plain ones do.
+    let (device, wanted) = unsafe {
         (
+            OpenDevice::new(context),
             attributes_at::<SrqInitAttr>(*attributes),
-            on_context("ibv_create_srq_ex", Request::Srq(None), context),
         )
     };
-    let bytes = || wanted.map_or(0, |wanted| rings::of_srq(wanted.max_wr, wanted.max_sge));
-    count_ring(call.watch_command(real()), call.device, srq.addr(), bytes)
+    let call = Call::new("ibv_create_srq_ex", Attempt::Srq(None), device);
+    let ring_bytes = || wanted.map_or(0, |wanted| rings::of_srq(wanted.max_wr, wanted.max_sge));
+    finish_queue(call, real(), *srq, ring_bytes)
 }
 
 unsafe fn alloc_pd([context, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the first argument is the context.
-    unsafe { on_context("ibv_alloc_pd", Request::Other, context) }.watch_command(real())
+    // SAFETY: the context is open while the command runs.
+    let device = unsafe { OpenDevice::new(context) };
+    let status = real();
+    Call::new("ibv_alloc_pd", Attempt::Other, device).ended_with(status);
+    status
 }
 
 unsafe fn create_ah([pd, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the first argument is the PD.
-    unsafe { on_pd("ibv_create_ah", Request::Other, pd) }.watch_command(real())
+    // SAFETY: the PD is live while the command runs.
+    let device = unsafe { OpenDevice::of(pd) };
+    let status = real();
+    Call::new("ibv_create_ah", Attempt::Other, device).ended_with(status);
+    status
 }
 
 unsafe fn register(
     [pd, _, length, _, access, region, ..]: &Words,
     real: impl FnOnce() -> c_int,
 ) -> c_int {
-    // SAFETY: the first argument is the PD.
-    unsafe { register_and_count(pd, region.addr(), length.addr(), access.addr() as u32, real) }
+    // SAFETY: the PD is live while the command runs.
+    let device = unsafe { OpenDevice::of(pd) };
+    register_and_count(device, *region, length.addr(), access.addr() as u32, real)
 }
 
 unsafe fn register_extended(
     [pd, region, attributes, ..]: &Words,
     real: impl FnOnce() -> c_int,
 ) -> c_int {
-    // SAFETY: the first argument is the PD, and the third the attributes, which start with the length and the access.
-    unsafe {
-        let attributes = attributes.cast::<usize>();
-        register_and_count(
-            pd,
-            region.addr(),
-            attributes.read(),
-            attributes.add(1).cast::<u32>().read(),
-            real,
-        )
+    /// The start of `ibv_mr_init_attr`.
+    #[repr(C)]
+    struct MrInitAttr {
+        length: usize,
+        access: u32,
     }
+    // SAFETY: the PD is live and the attributes are valid while the command runs.
+    let (device, wanted) = unsafe { (OpenDevice::of(pd), attributes.cast::<MrInitAttr>().read()) };
+    register_and_count(device, *region, wanted.length, wanted.access, real)
 }
 
-/// # Safety
-/// `pd` must be a running command's live PD.
-unsafe fn register_and_count(
-    pd: &Word,
-    region: usize,
+fn register_and_count(
+    device: Option<OpenDevice>,
+    region: Word,
     length: usize,
     access: u32,
     real: impl FnOnce() -> c_int,
 ) -> c_int {
-    // SAFETY: the PD is live.
-    let call = unsafe {
-        on_pd(
-            "ibv_reg_mr",
-            Request::Memory {
-                bytes: length as u64,
-            },
-            pd,
-        )
-    };
-    // On an older kernel the extended command falls back to the plain one, which then does the counting.
-    let (status, is_counted) = through_public(real);
+    // On an older kernel the extended command falls back to the plain one, which then counts.
+    let Nested {
+        result: status,
+        is_counted,
+    } = nesting::call_nested(real);
     if status == 0 && !is_counted {
-        count_memory(call.device, region, length, access);
+        counting::count_memory(device, region.addr(), length, access);
     }
-    call.watch_command(status)
+    Call::new(
+        "ibv_reg_mr",
+        Attempt::Memory {
+            bytes: length as u64,
+        },
+        device,
+    )
+    .ended_with(status);
+    status
 }
 
+/// The memory is a device's, so no limit of the host's explains a failure.
 unsafe fn register_dmabuf(
     [pd, _, length, _, _, _, region, ..]: &Words,
     real: impl FnOnce() -> c_int,
 ) -> c_int {
-    // SAFETY: the first argument is the PD. The memory is a device's, so no limit of the host's explains a failure.
-    let device = unsafe { Device::of(pd) };
+    // SAFETY: the PD is live while the command runs.
+    let device = unsafe { OpenDevice::of(pd) };
     let status = real();
     if status == 0 {
-        count_memory(device, region.addr(), length.addr(), 0);
+        counting::count_memory(device, region.addr(), length.addr(), 0);
     }
     status
 }
 
 /// Frees a region, a CQ or an SRQ.
 unsafe fn unpin([object, ..]: &Words, real: impl FnOnce() -> c_int) -> c_int {
-    release(object.addr(), real)
+    counting::release(object.addr(), real)
 }

@@ -1,131 +1,99 @@
 //! The public verbs. Each takes what its manual page says, and returns what the real one did.
 
-use super::router::{self, create_qp};
-use super::{
-    Call, Device, count_memory, destroy_qp, pooling, release, report, through_public, with_room,
-};
-use crate::lifecycle::with_rank;
-use crate::real::errno;
-use qpguard_node::evidence::{Failure, Request};
-use qpguard_node::verbs::{self as abi, Context, Pd, Qp, QpInitAttr, SrqInitAttr};
-use std::ffi::{c_int, c_uint, c_void};
-
-type Handle = *mut c_void;
-
-mod real {
-    use super::*;
-    use crate::real::real;
-    use qpguard_node::symbol::LIBIBVERBS;
-
-    real! { LIBIBVERBS, Some(c"IBVERBS_1.1");
-        pub fn ibv_open_device(device: *const abi::Device) -> *mut Context;
-        pub fn ibv_close_device(context: *mut Context) -> c_int;
-        pub fn ibv_create_qp(pd: *mut Pd, attributes: *mut QpInitAttr) -> *mut Qp;
-        pub fn ibv_destroy_qp(qp: *mut Qp) -> c_int;
-        pub fn ibv_create_cq(context: *mut Context, entries: c_int, cq_context: Handle, channel: Handle, vector: c_int) -> Handle;
-        pub fn ibv_create_srq(pd: *mut Pd, attributes: *mut SrqInitAttr) -> Handle;
-        pub fn ibv_reg_mr(pd: *mut Pd, address: Handle, length: usize, access: c_uint) -> Handle;
-        pub fn ibv_dereg_mr(region: Handle) -> c_int;
-    }
-    real! { LIBIBVERBS, None;
-        pub fn verbs_open_device(device: *const abi::Device, private: Handle) -> *mut Context;
-        pub fn ibv_create_comp_channel(context: *mut Context) -> Handle;
-        pub fn ibv_reg_mr_iova2(pd: *mut Pd, address: Handle, length: usize, iova: u64, access: c_uint) -> Handle;
-    }
-}
+use crate::current::with_rank;
+use crate::device::OpenDevice;
+use crate::ffi::{Handle, errno};
+use crate::real::verbs as real;
+use crate::router::call::{self, Call};
+use crate::router::{counting, create, nesting, pooling};
+use qpguard_diagnosis::failure::{Attempt, Failure, SrqSize};
+use qpguard_host::verbs::abi::{Context, Device, Pd, Qp, QpInitAttr, SrqInitAttr};
+use std::ffi::{c_int, c_uint};
 
 /// # Safety
-/// `device` must be null or valid.
-unsafe fn open(device: *const abi::Device, call: impl FnOnce() -> *mut Context) -> *mut Context {
+/// `real_open` must return null or an open context.
+unsafe fn open(device: Option<&Device>, real_open: impl FnOnce() -> *mut Context) -> *mut Context {
     // The ledger is joined first, while the process still has descriptors and mappings to spare.
     with_rank(|_| ());
-    let (context, _) = through_public(call);
+    let context = nesting::call_nested(real_open).result;
     if context.is_null() {
-        // SAFETY: as the caller promises.
-        let (errno, device) = (errno(), unsafe { device.as_ref() });
-        let adapter = || device.map(abi::Device::name).unwrap_or_default();
-        report(|| Failure {
-            verb: "ibv_open_device",
-            errno,
-            request: Request::Device,
-            firmware: None,
-            adapter: adapter(),
-            device: None,
-        });
-    } else {
-        with_rank(|rank| {
-            // A caller that went by dlvsym may have closed this address's last device without our seeing it.
-            rank.device_closed(context as usize, true);
-            if rank.options.wait.is_some() || rank.pool.is_some() {
-                // SAFETY: the context has just been opened.
-                unsafe { router::route_extended_creates(context) };
-            }
-        });
+        report_failed_open(device, errno());
+        return context;
     }
+    with_rank(|rank| {
+        // A caller that went by dlvsym may have closed an earlier device at this address unseen.
+        rank.holdings.device_closed(context.addr(), true);
+        if rank.options.wait.is_some() || rank.pool.is_some() {
+            // SAFETY: the context has just been opened.
+            unsafe { create::route_extended_creates(context) };
+        }
+    });
     context
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn ibv_open_device(device: *const abi::Device) -> *mut Context {
-    // SAFETY: the argument is the program's own.
-    unsafe { open(device, || real::ibv_open_device(device)) }
+fn report_failed_open(device: Option<&Device>, errno: c_int) {
+    call::report(|| {
+        Some(Failure {
+            verb: "ibv_open_device",
+            errno,
+            attempt: Attempt::OpenDevice,
+            firmware: None,
+            adapter: device.map(Device::name).unwrap_or_default(),
+            device: None,
+        })
+    });
 }
 
-/// Private, but unchanged since rdma-core 21, and the way in for `mlx5dv_open_device` and for dlvsym callers.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn ibv_open_device(device: *const Device) -> *mut Context {
+    // SAFETY: the program passes a device from the list, and the real verb opens it or fails.
+    unsafe { open(device.as_ref(), || real::ibv_open_device(device)) }
+}
+
+/// Private, but unchanged since rdma-core 21, and the way in for `mlx5dv_open_device` and for
+/// dlvsym callers.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn verbs_open_device(
-    device: *const abi::Device,
+    device: *const Device,
     private: Handle,
 ) -> *mut Context {
-    // SAFETY: the arguments are the caller's own.
-    unsafe { open(device, || real::verbs_open_device(device, private)) }
+    // SAFETY: the caller passes a device from the list, and the real function opens it or fails.
+    unsafe { open(device.as_ref(), || real::verbs_open_device(device, private)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_close_device(context: *mut Context) -> c_int {
-    pooling::unpin(context as usize);
-    // Before the real verb: afterwards another thread may open a device at the same address.
+    pooling::before_teardown(context.addr());
     // SAFETY: the program passes an open device.
-    let device = unsafe { Device::new(&context) };
-    with_rank(|rank| {
-        rank.device_closed(
-            context as usize,
-            device.is_some_and(Device::frees_all_at_close),
-        )
-    });
-    // SAFETY: the argument is the program's own.
+    let frees_all =
+        unsafe { OpenDevice::new(&context) }.is_some_and(OpenDevice::frees_all_at_close);
+    // Before the real verb: afterwards another thread may open a device at the same address.
+    with_rank(|rank| rank.holdings.device_closed(context.addr(), frees_all));
+    // SAFETY: the real verb gets the program's argument unchanged.
     unsafe { real::ibv_close_device(context) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_create_qp(pd: *mut Pd, attributes: *mut QpInitAttr) -> *mut Qp {
-    // SAFETY: the program passes a live PD and attributes.
+    // SAFETY: the program passes a live PD and valid attributes.
     unsafe {
-        pooling::take_or(pd, attributes, || {
-            create_qp("ibv_create_qp", Device::of(&pd), attributes, || {
-                real::ibv_create_qp(pd, attributes)
-            })
-        })
+        let real_create = || real::ibv_create_qp(pd, attributes);
+        let create = || {
+            create::create_qp(
+                "ibv_create_qp",
+                OpenDevice::of(&pd),
+                attributes,
+                real_create,
+            )
+        };
+        pooling::take_or(pd, attributes, create)
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_destroy_qp(qp: *mut Qp) -> c_int {
     // SAFETY: the program passes a live QP.
-    unsafe {
-        if pooling::park(qp) {
-            0
-        } else {
-            destroy_for_good(qp)
-        }
-    }
-}
-
-/// # Safety
-/// `qp` must be live.
-pub unsafe fn destroy_for_good(qp: *mut Qp) -> c_int {
-    // SAFETY: as the caller promises.
-    unsafe { destroy_qp(qp, || through_public(|| real::ibv_destroy_qp(qp))) }
+    unsafe { pooling::park_or_destroy(qp) }
 }
 
 #[unsafe(no_mangle)]
@@ -136,72 +104,58 @@ unsafe extern "C-unwind" fn ibv_create_cq(
     channel: Handle,
     vector: c_int,
 ) -> Handle {
-    // SAFETY: the arguments are the program's own.
-    let cq = unsafe {
-        let call = Call {
-            verb: "ibv_create_cq",
-            request: Request::Cq {
-                entries: entries.try_into().ok(),
-            },
-            device: Device::new(&context),
-        };
-        call.watch(|| real::ibv_create_cq(context, entries, cq_context, channel, vector))
+    let attempt = Attempt::Cq {
+        entries: entries.try_into().ok(),
     };
-    pooling::allow_cq(cq);
+    // SAFETY: the program passes an open context, and the real verb gets its arguments unchanged.
+    let cq = unsafe {
+        let call = Call::new("ibv_create_cq", attempt, OpenDevice::new(&context));
+        call.make(|| real::ibv_create_cq(context, entries, cq_context, channel, vector))
+            .result
+    };
+    if !cq.is_null() {
+        pooling::allow_cq(cq.addr());
+    }
     cq
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_create_srq(pd: *mut Pd, attributes: *mut SrqInitAttr) -> Handle {
-    // SAFETY: the arguments are the program's own.
+    // SAFETY: the program passes a live PD and valid attributes.
     unsafe {
-        let request = Request::Srq(
-            attributes
-                .as_ref()
-                .map(|wanted| (wanted.max_wr, wanted.max_sge)),
-        );
-        Call {
-            verb: "ibv_create_srq",
-            request,
-            device: Device::of(&pd),
-        }
-        .watch(|| real::ibv_create_srq(pd, attributes))
+        let attempt = Attempt::Srq(attributes.as_ref().map(SrqSize::of));
+        let call = Call::new("ibv_create_srq", attempt, OpenDevice::of(&pd));
+        call.make(|| real::ibv_create_srq(pd, attributes)).result
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_create_comp_channel(context: *mut Context) -> Handle {
-    // SAFETY: the argument is the program's own.
+    // SAFETY: the program passes an open context.
     unsafe {
-        Call {
-            verb: "ibv_create_comp_channel",
-            request: Request::Other,
-            device: Device::new(&context),
-        }
-        .watch(|| real::ibv_create_comp_channel(context))
+        let call = Call::new(
+            "ibv_create_comp_channel",
+            Attempt::Other,
+            OpenDevice::new(&context),
+        );
+        call.make(|| real::ibv_create_comp_channel(context)).result
     }
 }
 
 fn register(
-    device: Option<Device>,
+    device: Option<OpenDevice>,
     length: usize,
     access: c_uint,
-    call: impl Fn() -> Handle,
+    real_register: impl Fn() -> Handle,
 ) -> Handle {
-    let (region, counted) = with_room(call);
-    if region.is_null() {
-        Call {
-            verb: "ibv_reg_mr",
-            request: Request::Memory {
-                bytes: length as u64,
-            },
-            device,
-        }
-        .failed(errno(), None);
-    } else if !counted {
-        count_memory(device, region as usize, length, access);
+    let attempt = Attempt::Memory {
+        bytes: length as u64,
+    };
+    let made = Call::new("ibv_reg_mr", attempt, device).make(real_register);
+    if !made.result.is_null() && !made.is_counted {
+        counting::count_memory(device, made.result.addr(), length, access);
     }
-    region
+    made.result
 }
 
 #[unsafe(no_mangle)]
@@ -211,9 +165,9 @@ unsafe extern "C-unwind" fn ibv_reg_mr(
     length: usize,
     access: c_uint,
 ) -> Handle {
-    // SAFETY: the arguments are the program's own.
+    // SAFETY: the program passes a live PD, and the real verb gets its arguments unchanged.
     unsafe {
-        register(Device::of(&pd), length, access, || {
+        register(OpenDevice::of(&pd), length, access, || {
             real::ibv_reg_mr(pd, address, length, access)
         })
     }
@@ -228,9 +182,9 @@ unsafe extern "C-unwind" fn ibv_reg_mr_iova2(
     iova: u64,
     access: c_uint,
 ) -> Handle {
-    // SAFETY: the arguments are the program's own.
+    // SAFETY: the program passes a live PD, and the real verb gets its arguments unchanged.
     unsafe {
-        register(Device::of(&pd), length, access, || {
+        register(OpenDevice::of(&pd), length, access, || {
             real::ibv_reg_mr_iova2(pd, address, length, iova, access)
         })
     }
@@ -238,6 +192,6 @@ unsafe extern "C-unwind" fn ibv_reg_mr_iova2(
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn ibv_dereg_mr(region: Handle) -> c_int {
-    // SAFETY: the argument is the program's own.
-    release(region as usize, || unsafe { real::ibv_dereg_mr(region) })
+    // SAFETY: the real verb gets the program's argument unchanged.
+    counting::release(region.addr(), || unsafe { real::ibv_dereg_mr(region) })
 }

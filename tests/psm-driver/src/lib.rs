@@ -1,8 +1,8 @@
 //! A preload that stands where the qib and hfi1 drivers would, for the real PSM and PSM2 libraries.
 //!
-//! It keeps the drivers' accounts across processes. A rank that gets a context prints it, holds it while the
-//! file `$PSM_HOLD` exists, and exits: there is no data path to go on to. With `$PSM_ASK_ONLY` set, every
-//! valid request is granted and no account is kept.
+//! It keeps the drivers' accounts across processes. A rank that gets a context prints it, holds it
+//! while the file `$PSM_HOLD` exists, and exits: there is no data path to go on to. With
+//! `$PSM_ASK_ONLY` set, every valid request is granted and no account is kept.
 #![allow(
     missing_abi,
     unsafe_op_in_unsafe_fn,
@@ -95,7 +95,8 @@ hook! {
 }
 
 hook! {
-    // The real attribute is worked out on each read, so that is when exited ranks give their contexts back.
+    // The real attribute is worked out on each read, so that is when exited ranks give their
+    // contexts back.
     unsafe fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c_int => read_attribute {
         if flags & libc::O_ACCMODE == libc::O_RDONLY && CStr::from_ptr(path).to_bytes().ends_with(b"/nfreectxts") {
             drop(Accounts::open());

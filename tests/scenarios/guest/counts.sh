@@ -83,11 +83,11 @@ steady_output() {
 }
 
 is_undisturbed() {
-  local bare
+  local unwrapped
   succeeds "$@"
-  bare=$(steady_output)
+  unwrapped=$(steady_output)
   LD_PRELOAD=$SHIM succeeds "$@"
-  equal "$(steady_output)" "$bare"
+  equal "$(steady_output)" "$unwrapped"
 }
 
 test_rdma_cores_programs_and_perftest_are_undisturbed() {

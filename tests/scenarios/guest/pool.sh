@@ -2,14 +2,14 @@
 # The pool, where a real kernel flushes queues, raises events and resends packets.
 
 test_a_random_walk_sees_the_same_with_and_without_the_pool() {
-  local seed bare
+  local seed unwrapped
   for seed in 1 2; do
     succeeds shuffle $seed compare
     stdout_count 4 digest
     stdout_has 'kernel 0'
-    bare=$(<"$STDOUT")
+    unwrapped=$(<"$STDOUT")
     succeeds qpguard --pool 24 --summary shuffle $seed compare
-    stdout_is "$bare"
+    stdout_is "$unwrapped"
     holds "$(number_after pool: "$STDERR") > 300"
   done
 }

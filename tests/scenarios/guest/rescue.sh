@@ -34,10 +34,10 @@ test_open_mpi_over_libfabric_is_rescued_with_an_explicit_transport() {
   use_rxm
   limit_nodes 27
   # The rank that is refused either aborts or retries for ever in silence, so the shim is the witness.
-  JOB_TIMEOUT=300 in_background openmpi "$(even_hosts 4 2)" -x LD_PRELOAD="$SHIM" alltoall.openmpi >bare.out 2>bare.err
-  wait_until grep -q -F '[cgroup-limit]' bare.err
+  JOB_TIMEOUT=300 in_background openmpi "$(even_hosts 4 2)" -x LD_PRELOAD="$SHIM" alltoall.openmpi >unwrapped.out 2>unwrapped.err
+  wait_until grep -q -F '[cgroup-limit]' unwrapped.err
   run timeout 30 tail --pid $! --follow /dev/null
-  [[ ! -s bare.out ]] || fail 'the bare job finished'
+  [[ ! -s unwrapped.out ]] || fail 'the unwrapped job finished'
   clear_nodes
   finishes_over_rdma openmpi "$(even_hosts 4 2)" qpguard --transport ud alltoall.openmpi 1 kernel-qps
   stdout_has 'alltoall ok' 'rc=0 ud=8'

@@ -27,7 +27,8 @@ fn sample<T>(runner: &mut TestRunner, strategy: impl Strategy<Value = T>) -> T {
     strategy.new_tree(runner).unwrap().current()
 }
 
-/// Job sizes that add up to the node, in the order in which the jobs start. Each mix has its own largest size.
+/// Job sizes that add up to the node, in the order in which the jobs start. Each mix has its own
+/// largest size.
 fn mixes(cores: u64) -> Vec<Vec<u64>> {
     let mut runner = TestRunner::deterministic();
     let mut mix = || {
@@ -41,7 +42,8 @@ fn mixes(cores: u64) -> Vec<Vec<u64>> {
     (0..1000).map(|_| mix()).collect()
 }
 
-/// Runs the real wrapper once for each (ranks, free), and the real library for each (ranks, cap) that arises.
+/// Runs the real wrapper once for each (ranks, free), and the real library for each (ranks, cap)
+/// that arises.
 fn measure(chip: &str, cores: u64, total: u64) {
     let cap_name = if chip == "qib" {
         "PSM_SHAREDCONTEXTS_MAX"

@@ -1,88 +1,81 @@
 //! `qpguard explain`: names the causes in a job's log or in dmesg.
 
-use crate::cli::{ExplainArguments, USAGE};
-use crate::explain::{self, Explanation};
-use qpguard_node::causes::Confidence;
-use qpguard_node::text::count;
+use crate::cli::ExplainArguments;
+use crate::{exit, output};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use qpguard_diagnosis::cause::Confidence;
+use qpguard_diagnosis::logs::{self, Explanation};
+use qpguard_planner::text::count;
 use serde_json::{Value, json};
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
+
+const NOTHING_FOUND: &str =
+    "No line here is a known sign of an adapter running out. The node's dmesg may have one.\n";
+const HOW_TO_BE_SURE: &str = "To be sure, run the job as `mpirun qpguard --mode observe ./app`: \
+     it reads the limits at the moment of failure.\n";
 
 pub fn explain(arguments: &ExplainArguments) -> u8 {
-    let read = |log: Box<dyn Read>| {
-        explain::explain(
-            encoding_rs_io::DecodeReaderBytesBuilder::new()
-                .utf8_passthru(true)
-                .build(log),
-        )
-    };
-    let found = match arguments
-        .file
-        .as_ref()
-        .filter(|file| file.as_os_str() != "-")
-    {
-        Some(file) => std::fs::File::open(file)
-            .and_then(|log| read(Box::new(log)))
+    let found = match &arguments.file {
+        Some(file) if file.as_os_str() != "-" => File::open(file)
+            .and_then(read)
             .map_err(|error| format!("{}: {error}", file.display())),
-        None => read(Box::new(std::io::stdin())).map_err(|error| error.to_string()),
+        _ => read(io::stdin()).map_err(|error| error.to_string()),
     };
     match found {
-        Ok(found) if arguments.json => super::print(
-            &format!(
-                "{:#}\n",
-                json!({"causes": found.iter().map(as_json).collect::<Value>()})
-            ),
-            0,
-        ),
-        Ok(found) => super::print(&as_text(&found), 0),
+        Ok(found) if arguments.json => {
+            let causes: Value = found.iter().map(as_json).collect();
+            output::print(&format!("{:#}\n", json!({"causes": causes})), exit::SUCCESS)
+        }
+        Ok(found) => output::print(&as_text(&found), exit::SUCCESS),
         Err(error) => {
-            crate::tell(&error);
-            USAGE
+            output::warn(&error);
+            exit::USAGE
         }
     }
+}
+
+fn read(log: impl Read) -> io::Result<Vec<Explanation>> {
+    logs::explain(
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .build(log),
+    )
 }
 
 fn as_json(found: &Explanation) -> Value {
     json!({
         "id": found.cause.id(),
         "confidence": found.confidence.name(),
-        "evidence": found.evidence.iter().map(|(_, line)| line.as_str()).collect::<Value>(),
-        "lines": found.evidence.iter().map(|(times, _)| times).sum::<u64>(),
+        "evidence": found.evidence.iter().map(|quote| quote.line.as_str()).collect::<Value>(),
+        "lines": found.evidence.iter().map(|quote| quote.copies).sum::<u64>(),
         "sign": found.cause.sign(),
         "fix": found.cause.fix(),
     })
 }
 
 fn as_text(found: &[Explanation]) -> String {
-    let mut text = String::new();
-    for Explanation {
-        cause,
-        confidence,
-        evidence,
-    } in found
-    {
-        text += &format!("[{}] {}\n", cause.id(), confidence.name());
-        for (times, line) in evidence {
-            text += &format!(
-                "  evidence  {line}{}\n",
-                if *times > 1 {
-                    format!("  ({} lines like it)", count(*times))
-                } else {
-                    String::new()
-                }
-            );
-        }
-        if *confidence != Confidence::Certain {
-            text += &format!("  it is if  {}\n", cause.sign());
-        }
-        text += &format!("  fix       {}\n\n", cause.fix());
+    let Some(likeliest) = found.first() else {
+        return NOTHING_FOUND.into();
+    };
+    let mut text: String = found.iter().map(paragraph).collect();
+    if likeliest.confidence != Confidence::Certain {
+        text += HOW_TO_BE_SURE;
     }
-    text + match found.first() {
-        None => {
-            "No line here is a known sign of an adapter running out. The node's dmesg may have one.\n"
+    text
+}
+
+fn paragraph(found: &Explanation) -> String {
+    let mut text = format!("[{}] {}\n", found.cause.id(), found.confidence.name());
+    for quote in &found.evidence {
+        text += &format!("  evidence    {}", quote.line);
+        if quote.copies > 1 {
+            text += &format!("  ({} lines like it)", count(quote.copies));
         }
-        Some(best) if best.confidence == Confidence::Certain => "",
-        Some(_) => {
-            "To be sure, run the job as `mpirun qpguard --mode observe ./app`: it reads the limits at the moment of failure.\n"
-        }
+        text += "\n";
     }
+    if found.confidence != Confidence::Certain {
+        text += &format!("  to confirm  {}\n", found.cause.sign());
+    }
+    text + &format!("  fix         {}\n\n", found.cause.fix())
 }

@@ -1,74 +1,76 @@
 //! `qpguard exports`: what the wrapper would set, for a scheduler's hook or for preloading by hand.
 
-use crate::cli::{ExportsArguments, Format, Run, USAGE, WRAPPER_FAILED};
-use crate::decision::Stop;
-use crate::exec::Changes;
-use crate::options::Mode;
-use crate::prepare::{Purpose, prepare_safely};
-use crate::{fork_agent, quote};
-use qpguard_node::env::{Env, NOTICE, RECORD};
-use rustix::process::{Resource, getrlimit};
+use crate::cli::{ExportsArguments, Format};
+use crate::config::options::Mode;
+use crate::decide::outcome::Stop;
+use crate::rank::changes::Change;
+use crate::rank::start::{Caller, Start};
+use crate::rank::{fork_agent, prepare};
+use crate::{exit, output, quote};
+use qpguard_host::sys::stderr;
+use qpguard_host::{limits, variables};
 
-pub fn exports(arguments: ExportsArguments) -> u8 {
-    let ExportsArguments {
-        format,
-        options,
-        command,
-    } = arguments;
-    let env = Env::current();
-    let is_in_batch_job = env.has("SLURM_JOB_ID") || env.has("SGE_JOB_SPOOL_DIR");
-    let run = Run {
-        options,
-        command,
-        ..Run::default()
-    };
-    let prepared = match prepare_safely(&run, Purpose::Export { is_in_batch_job }) {
+pub fn exports(arguments: &ExportsArguments) -> u8 {
+    let format = arguments.format;
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let is_in_batch_job = is_set("SLURM_JOB_ID") || is_set("SGE_JOB_SPOOL_DIR");
+    let start = Start::read(
+        Caller::Exports { is_in_batch_job },
+        &arguments.options,
+        &arguments.command,
+    );
+    let prepared = match prepare::prepare_safely(&start) {
         Ok(prepared) => prepared,
-        Err(Stop { message, is_strict }) => {
-            // Slurm shows a TaskProlog's `print` lines and drops its stderr.
-            let lines = message
-                .lines()
-                .filter(|_| format == Format::Slurm)
-                .map(|line| format!("print {line}\n"));
-            qpguard_node::sys::say(&message);
-            return super::print(
-                &lines.collect::<String>(),
-                if is_strict { WRAPPER_FAILED } else { USAGE },
-            );
-        }
+        Err(stop) => return report(&stop, format),
     };
 
-    let mut changes = [prepared.variables, prepared.bookkeeping].concat();
+    let mut changes = prepared.all_changes();
     if is_in_batch_job && prepared.mode != Mode::Off {
-        changes.push((RECORD.into(), Some("1".into())));
+        changes.push(Change::set(variables::RECORD, "1"));
         if !prepared.has_own_fork_agent {
-            changes.extend(fork_agent::add(&env));
+            changes.extend(fork_agent::add(&start.env));
         }
     }
-    if format == Format::Slurm && prepared.has_shim && !prepared.speech.is_empty() {
-        // A TaskProlog's stdout is the job's, so the shim says these on the task's stderr as it starts.
-        changes.push((
-            NOTICE.into(),
-            Some(prepared.speech.replace('\n', "\t").into()),
+    if format == Format::Slurm && prepared.has_shim && !prepared.warnings.is_empty() {
+        // A TaskProlog's stdout is the job's, so the shim prints these on the task's stderr.
+        changes.push(Change::set(
+            variables::NOTICE,
+            prepared.warnings.replace('\n', "\t"),
         ));
     } else {
-        qpguard_node::sys::say(&prepared.speech);
+        stderr::write(&prepared.warnings);
     }
-    let mut output = lines(&changes, format);
+    let mut lines: String = changes
+        .iter()
+        .filter_map(|change| line(change, format))
+        .collect();
     if prepared.mode == Mode::Act {
-        output += &raise_memlock(format);
+        lines += &raise_memlock(format);
     }
-    super::print(&output, 0)
+    output::print(&lines, exit::SUCCESS)
+}
+
+fn report(stop: &Stop, format: Format) -> u8 {
+    let message = stop.to_string();
+    stderr::write(&message);
+    let mut lines = String::new();
+    if format == Format::Slurm {
+        // Slurm shows a TaskProlog's `print` lines and drops its stderr.
+        lines.extend(message.lines().map(|line| format!("print {line}\n")));
+    }
+    match stop {
+        Stop::Strict { .. } => output::print(&lines, exit::WRAPPER_FAILED),
+        Stop::Usage(_) => output::print(&lines, exit::USAGE),
+    }
 }
 
 /// The line that raises the soft limit on locked memory to the hard one.
 fn raise_memlock(format: Format) -> String {
     match format {
-        // Slurm sets the task's soft limit from this variable. The `U` makes it do so under any slurm.conf.
+        // Slurm sets the task's soft limit from this variable. The `U` makes it do so under any
+        // slurm.conf.
         Format::Slurm => {
-            let hard = getrlimit(Resource::Memlock)
-                .maximum
-                .unwrap_or(libc::RLIM_INFINITY);
+            let hard = limits::memlock().hard.unwrap_or(libc::RLIM_INFINITY);
             format!("export SLURM_RLIMIT_MEMLOCK=U{hard}\n")
         }
         Format::Sh => "ulimit -S -l \"$(ulimit -H -l)\" 2>/dev/null || :;\n".into(),
@@ -76,31 +78,30 @@ fn raise_memlock(format: Format) -> String {
     }
 }
 
-/// A value that the reader cannot take whole is left out.
-fn lines(changes: &Changes, format: Format) -> String {
-    let line = |(name, value): &(String, Option<std::ffi::OsString>)| {
-        let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let Some(value) = value else {
-            return is_name.then(|| {
-                format!(
-                    "{} {name}{}\n",
-                    if format == Format::Csh {
-                        "unsetenv"
-                    } else {
-                        "unset"
-                    },
-                    if format == Format::Slurm { "" } else { ";" }
-                )
-            });
-        };
-        let value = value
-            .to_str()
-            .filter(|value| is_name && (format == Format::Sh || !value.contains(['\n', '\r'])))?;
-        Some(match format {
-            Format::Sh => format!("export {name}={};\n", quote::sh(value)),
-            Format::Csh => format!("setenv {name} {};\n", quote::csh(value)),
-            Format::Slurm => format!("export {name}={value}\n"),
-        })
+/// None for a change that the reader could not take whole.
+fn line(change: &Change, format: Format) -> Option<String> {
+    let name = &change.name;
+    if !name
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || character == '_')
+    {
+        return None;
+    }
+    let Some(value) = &change.value else {
+        return Some(match format {
+            Format::Sh => format!("unset {name};\n"),
+            Format::Csh => format!("unsetenv {name};\n"),
+            Format::Slurm => format!("unset {name}\n"),
+        });
     };
-    changes.iter().filter_map(line).collect()
+    let value = value.to_str()?;
+    match format {
+        Format::Sh => Some(format!("export {name}={};\n", quote::sh(value))),
+        _ if value.contains(['\n', '\r']) => {
+            log::debug!("{name} is left out, since its value has several lines");
+            None
+        }
+        Format::Csh => Some(format!("setenv {name} {};\n", quote::csh(value))),
+        Format::Slurm => Some(format!("export {name}={value}\n")),
+    }
 }

@@ -1,60 +1,65 @@
-//! The work of the schedulers' prolog and epilog, whose output goes to the system log, and of the fork agent.
+//! The work of the schedulers' prolog and epilog, whose output goes to the system log, and of the
+//! fork agent.
 
-use crate::cli::{Hook, Run};
-use crate::options::{Mode, Options};
-use crate::prepare::Purpose;
-use crate::setup::Setup;
-use crate::site::Place;
-use crate::{helper, node};
-use qpguard_node::env::Env;
-use qpguard_node::folder::{Folder, PREFIX, SHARED_MEMORY};
-use qpguard_node::sysfs::Sysfs;
-use qpguard_node::{identity, ledger, text};
+use super::{doctor, run};
+use crate::cli::{Hook, RunArguments};
+use crate::config::layer::Layer;
+use crate::config::options::Mode;
+use crate::config::setup::Setup;
+use crate::config::site::Place;
+use crate::node::{adapters, cache, child};
+use crate::rank::start::Caller;
+use crate::{exit, output};
+use qpguard_host::folder::{PREFIX, SHARED_MEMORY};
+use qpguard_host::sysfs::Sysfs;
+use qpguard_host::{identity, ledger, notes, records};
+use qpguard_planner::env::Env;
+use qpguard_planner::text;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 pub fn hook(hook: Hook) -> u8 {
     let lines = match hook {
         Hook::Rank { command } => {
-            return super::run::run(
-                &Run {
+            return run::run_as(
+                Caller::ForkAgent,
+                &RunArguments {
                     command,
-                    ..Run::default()
+                    ..RunArguments::default()
                 },
-                Purpose::ForkAgent,
             );
         }
         Hook::Prolog => prolog(),
         Hook::Epilog { job, user } if user == rustix::process::geteuid().as_raw() => epilog(job),
         Hook::Epilog { job, user } => epilog_as(user, job),
     };
-    super::print(
-        &lines
-            .lines()
-            .map(|line| text::printable(line) + "\n")
-            .collect::<String>(),
-        0,
-    )
+    let printable: String = lines
+        .lines()
+        .map(|line| text::printable(line) + "\n")
+        .collect();
+    output::print(&printable, exit::SUCCESS)
 }
 
 fn prolog() -> String {
-    match Setup::load(Options::default(), Place::default()) {
+    match Setup::load(&Layer::default(), Place::default()) {
         Err(fault) => format!("{} {fault}", identity::host_name()),
-        Ok(setup) if setup.options.mode == Some(Mode::Off) => String::new(),
+        Ok(setup) if setup.mode() == Mode::Off => String::new(),
         Ok(_) => {
             let env = Env::default();
-            node::publish(&Sysfs::of(&env).adapters().unwrap_or_default());
-            super::doctor::complaints(&env)
+            adapters::publish(&Sysfs::of(&env).adapters().unwrap_or_default());
+            doctor::complaints(&env)
         }
     }
 }
 
 fn epilog(job: u64) -> String {
-    let Some(folder) = Folder::open() else {
+    let Some(folder) = cache::folder() else {
         return String::new();
     };
-    ledger::sweep(&folder);
-    folder
-        .close_batch_job(job)
+    ledger::sweep(folder);
+    let record = records::take(folder, job);
+    notes::sweep(folder, Some(job));
+    record
         .lines()
         .map(|line| format!("job {job}: {line}\n"))
         .collect()
@@ -63,28 +68,27 @@ fn epilog(job: u64) -> String {
 /// Root does not touch a user's files: the user does, and root only passes the text on.
 fn epilog_as(user: u32, job: u64) -> String {
     const NO_GROUP: u32 = 65_534;
-    let has_files = std::fs::symlink_metadata(format!("{SHARED_MEMORY}/{PREFIX}{user}")).is_ok();
-    let mut command = std::process::Command::new("/proc/self/exe");
-    command
-        .args([
-            "hook",
-            "epilog",
-            "--job",
-            &job.to_string(),
-            "--user",
-            &user.to_string(),
-        ])
-        .env_clear()
-        .current_dir("/")
-        .uid(user)
-        .gid(NO_GROUP);
-    let output = has_files
-        .then(|| helper::output(&mut command))
-        .flatten()
-        .unwrap_or_default();
+    if std::fs::symlink_metadata(format!("{SHARED_MEMORY}/{PREFIX}{user}")).is_err() {
+        return String::new();
+    }
+    let mut command = Command::new("/proc/self/exe");
+    command.args([
+        "hook",
+        "epilog",
+        "--job",
+        &job.to_string(),
+        "--user",
+        &user.to_string(),
+    ]);
+    command.env_clear().current_dir("/").uid(user).gid(NO_GROUP);
+    let output = child::output(&mut command).unwrap_or_else(|error| {
+        log::debug!("the epilog failed as user {user}: {error}");
+        String::new()
+    });
+    let prefix = format!("job {job}: ");
     output
         .lines()
-        .filter(|line| line.starts_with(&format!("job {job}: ")))
+        .filter(|line| line.starts_with(&prefix))
         .map(|line| format!("{line}\n"))
         .collect()
 }

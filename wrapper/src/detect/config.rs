@@ -1,79 +1,93 @@
-//! The libraries' configuration files, as (variable, value) in file order.
+//! The libraries' configuration files, as variables in the order of their lines.
 
-fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line.split_once('=')?;
-    let is_name = |name: &&str| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    Some((Some(name.trim()).filter(is_name)?, value.trim())).filter(|(_, value)| !value.is_empty())
+use qpguard_planner::env::Variable;
+
+/// `NAME=value` lines. Sections are ignored: a setting that may apply is treated as the user's.
+pub fn variables(content: &str) -> Vec<Variable> {
+    let assignments = lines(content).filter_map(assignment);
+    assignments
+        .map(|found| Variable::new(&found.name, without_comment(&found.value)))
+        .collect()
+}
+
+/// Open MPI's `name = value`, and the `--mca name value` and `-x NAME=value` of its tuning files.
+pub fn mca_parameters(content: &str) -> Vec<Variable> {
+    let mut found = Vec::new();
+    let mut is_in_comment = false;
+    for mut line in lines(content) {
+        if is_in_comment || line.starts_with("/*") {
+            let Some((_, rest)) = line.split_once("*/") else {
+                is_in_comment = true;
+                continue;
+            };
+            is_in_comment = false;
+            line = rest.trim();
+        }
+        if line.starts_with('-') {
+            found.extend(tuning_options(line));
+        } else if let Some(plain) = assignment(line) {
+            found.push(mca_parameter(&plain.name, &plain.value));
+        }
+    }
+    found
+}
+
+fn tuning_options(line: &str) -> Vec<Variable> {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let mut found = Vec::new();
+    for start in 0..words.len() {
+        match words[start..] {
+            ["-mca" | "--mca", name, value, ..] => found.push(mca_parameter(name, value)),
+            ["-x" | "--x", setting, ..] => found.extend(variables(setting)),
+            _ => {}
+        }
+    }
+    found
+}
+
+fn mca_parameter(name: &str, value: &str) -> Variable {
+    Variable::new(&format!("OMPI_MCA_{name}"), value.trim_matches(['"', '\'']))
 }
 
 fn lines(content: &str) -> impl Iterator<Item = &str> {
     content.split(['\n', '\r']).map(str::trim)
 }
 
-/// `NAME=value` lines. Sections are ignored: a setting that may apply is treated as the user's.
-pub fn variables(content: &str) -> Vec<(String, String)> {
-    // A semicolon starts a comment only after a space: libfabric has it in the names of providers.
-    let without_comment = |value: &str| {
-        [" ;", "\t;", "#"]
-            .iter()
-            .fold(value, |value, mark| {
-                value.split(mark).next().unwrap_or_default()
-            })
-            .trim()
-            .to_owned()
-    };
-    lines(content)
-        .filter_map(assignment)
-        .map(|(name, value)| (name.to_owned(), without_comment(value)))
-        .collect()
+fn assignment(line: &str) -> Option<Variable> {
+    let (name, value) = line.split_once('=')?;
+    let (name, value) = (name.trim(), value.trim());
+    let is_name = name
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || character == '_');
+    if !is_name || name.is_empty() || value.is_empty() {
+        return None;
+    }
+    Some(Variable::new(name, value))
 }
 
-/// Open MPI's `name = value`, and the `--mca name value` and `-x NAME=value` of its tuning files.
-pub fn mca_parameters(content: &str) -> Vec<(String, String)> {
-    let (mut found, mut in_comment) = (Vec::new(), false);
-    let parameter = |name: &str, value: &str| {
-        (
-            format!("OMPI_MCA_{name}"),
-            value.trim_matches(['"', '\'']).to_owned(),
-        )
-    };
-    for mut line in lines(content) {
-        if in_comment || line.starts_with("/*") {
-            in_comment = !line.contains("*/");
-            line = line.split_once("*/").map_or("", |(_, rest)| rest.trim());
-        }
-        if line.starts_with('-') {
-            let words: Vec<_> = line.split_whitespace().collect();
-            for at in 0..words.len() {
-                match words[at..] {
-                    ["-mca" | "--mca", name, value, ..] => found.push(parameter(name, value)),
-                    ["-x" | "--x", setting, ..] => found.extend(variables(setting)),
-                    _ => {}
-                }
-            }
-        } else {
-            found.extend(assignment(line).map(|(name, value)| parameter(name, value)));
+/// A semicolon starts a comment only after a space, since libfabric has it in the names of
+/// providers.
+fn without_comment(mut value: &str) -> &str {
+    for mark in [" ;", "\t;", "#"] {
+        if let Some((before, _)) = value.split_once(mark) {
+            value = before;
         }
     }
-    found
+    value.trim()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn shown(found: Vec<(String, String)>) -> Vec<String> {
-        found
-            .into_iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect()
+    fn shown(found: Vec<Variable>) -> Vec<String> {
+        found.iter().map(Variable::to_string).collect()
     }
 
     #[test]
     fn open_mpi_files_have_three_kinds_of_comment_and_two_syntaxes() {
-        let content = "# a = 1\r\n// b = 1\n/* c = 1\nd = 1 */\n\tbtl =  ^openib \r\n--mca pml ob1 -x UCX_TLS=rc\npml=\n";
+        let content = "# a = 1\r\n// b = 1\n/* c = 1\nd = 1 */\n\
+            \tbtl =  ^openib \r\n--mca pml ob1 -x UCX_TLS=rc\npml=\n";
         assert_eq!(
             shown(mca_parameters(content)),
             ["OMPI_MCA_btl=^openib", "OMPI_MCA_pml=ob1", "UCX_TLS=rc"]

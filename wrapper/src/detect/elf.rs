@@ -15,19 +15,157 @@ pub struct Elf<'a> {
     /// Whether it has the word size, byte order and machine of this process.
     pub is_native: bool,
     pub loader: Option<PathBuf>,
-    /// Dynamic symbols: for one that the file defines, where its bytes lie.
-    symbols: Vec<(String, Option<(u64, u64)>)>,
-    constants: Option<(u64, u64)>,
+    symbols: Vec<DynamicSymbol>,
+    constants: Option<Extent>,
 }
 
-/// The header's magic, class, byte order and machine.
-fn identity(file: &File, failures: &Failures) -> Option<[u8; 8]> {
-    let mut header = [0; 20];
-    failures.check(file.read_exact_at(&mut header, 0))?;
-    if !header.starts_with(b"\x7fELF") {
-        return None;
+struct DynamicSymbol {
+    name: String,
+    /// None for one that the file imports.
+    definition: Option<Extent>,
+}
+
+/// Some of the file's bytes.
+#[derive(Clone, Copy)]
+struct Extent {
+    offset: u64,
+    size: u64,
+}
+
+impl<'a> Elf<'a> {
+    /// None if it is no ELF file.
+    pub fn read(path: &Path, failures: &'a Failures) -> Option<Self> {
+        let file = failures.check(File::open(path))?;
+        let theirs = Platform::of(&file, failures)?;
+        let own_file = failures.check(File::open("/proc/self/exe"));
+        let ours = own_file.and_then(|own| Platform::of(&own, failures));
+        let mut elf = Self {
+            file,
+            failures,
+            is_native: Some(theirs) == ours,
+            loader: None,
+            symbols: Vec::new(),
+            constants: None,
+        };
+        if let Err(error) = elf.read_tables() {
+            log::debug!("{} is read only in part: {error}", path.display());
+        }
+        Some(elf)
     }
-    [&header[..6], &header[18..]].concat().try_into().ok()
+
+    fn read_tables(&mut self) -> object::Result<()> {
+        let data = &ReadCache::new(CheckedReader {
+            file: &self.file,
+            failures: self.failures,
+        });
+        let endian = NativeEndian;
+        let header = FileHeader64::<NativeEndian>::parse(data)?;
+        for segment in header.program_headers(endian, data)? {
+            if let Some(path) = segment.interpreter(endian, data)? {
+                self.loader = Some(String::from_utf8_lossy(path).into_owned().into());
+            }
+        }
+
+        let sections = header.sections(endian, data)?;
+        if let Some((_, section)) = sections.section_by_name(endian, b".rodata")
+            && let Some((offset, size)) = section.file_range(endian)
+        {
+            self.constants = Some(Extent { offset, size });
+        }
+
+        let table = sections.symbols(endian, data, SHT_DYNSYM)?;
+        if table.is_empty() {
+            return Ok(());
+        }
+        // In one read, since the table's own strings would be fetched one at a time.
+        let names = sections
+            .section(table.string_section())?
+            .data(endian, data)?;
+        let names: StringTable = StringTable::new(names);
+        for (index, symbol) in table.enumerate() {
+            let mut definition = None;
+            if let Some(section) = table.symbol_section(endian, symbol, index)? {
+                let section = sections.section(section)?;
+                let within = symbol
+                    .st_value(endian)
+                    .wrapping_sub(section.sh_addr(endian));
+                definition = Some(Extent {
+                    offset: section.sh_offset(endian).wrapping_add(within),
+                    size: symbol.st_size(endian),
+                });
+            }
+            let name = String::from_utf8_lossy(symbol.name(endian, names)?).into_owned();
+            self.symbols.push(DynamicSymbol { name, definition });
+        }
+        Ok(())
+    }
+
+    pub fn imports(&self) -> impl Iterator<Item = &str> {
+        let imported = self
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.definition.is_none());
+        imported.map(|symbol| symbol.name.as_str())
+    }
+
+    pub fn exports(&self) -> impl Iterator<Item = &str> {
+        let defined = self
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.definition.is_some());
+        defined.map(|symbol| symbol.name.as_str())
+    }
+
+    pub fn has_export(&self, name: &str) -> bool {
+        self.exports().any(|export| export == name)
+    }
+
+    /// The value of an exported `const char name[]`.
+    pub fn string(&self, name: &str) -> Option<String> {
+        let symbol = self.symbols.iter().find(|symbol| symbol.name == name)?;
+        self.text_at(symbol.definition?)?
+            .split('\0')
+            .next()
+            .map(str::to_owned)
+    }
+
+    /// The read-only data as text, with a NUL after each string.
+    pub fn constants(&self) -> String {
+        self.constants
+            .and_then(|extent| self.text_at(extent))
+            .unwrap_or_default()
+    }
+
+    fn text_at(&self, extent: Extent) -> Option<String> {
+        const LONGEST: u64 = 4 << 20;
+        let mut bytes = vec![0; extent.size.min(LONGEST) as usize];
+        self.failures
+            .check(self.file.read_exact_at(&mut bytes, extent.offset))?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+/// The fields of the header that say where a file can run. They lie alike in 32-bit files.
+#[derive(PartialEq)]
+struct Platform {
+    word_size: u8,
+    byte_order: u8,
+    machine: [u8; 2],
+}
+
+impl Platform {
+    fn of(file: &File, failures: &Failures) -> Option<Self> {
+        let mut header = [0; 20];
+        failures.check(file.read_exact_at(&mut header, 0))?;
+        if !header.starts_with(b"\x7fELF") {
+            return None;
+        }
+        Some(Self {
+            word_size: header[4],
+            byte_order: header[5],
+            machine: [header[18], header[19]],
+        })
+    }
 }
 
 /// The parser reports a failed read as a malformed file, so its reads pass through this.
@@ -49,108 +187,5 @@ impl Seek for CheckedReader<'_> {
         self.file
             .seek(to)
             .inspect_err(|error| self.failures.add(error))
-    }
-}
-
-impl<'a> Elf<'a> {
-    /// None if it is no ELF file.
-    pub fn read(path: &Path, failures: &'a Failures) -> Option<Self> {
-        let file = failures.check(File::open(path))?;
-        let theirs = identity(&file, failures)?;
-        let ours = failures
-            .check(File::open("/proc/self/exe"))
-            .and_then(|own| identity(&own, failures));
-        let is_native = Some(theirs) == ours;
-        let mut elf = Self {
-            file,
-            failures,
-            is_native,
-            loader: None,
-            symbols: Vec::new(),
-            constants: None,
-        };
-        elf.read_tables();
-        Some(elf)
-    }
-
-    fn read_tables(&mut self) -> Option<()> {
-        let reader = CheckedReader {
-            file: &self.file,
-            failures: self.failures,
-        };
-        let (data, endian) = (&ReadCache::new(reader), NativeEndian);
-        let header = FileHeader64::<NativeEndian>::parse(data).ok()?;
-        let loader = header
-            .program_headers(endian, data)
-            .ok()?
-            .iter()
-            .find_map(|segment| segment.interpreter(endian, data).ok()?);
-        self.loader = loader.map(|path| String::from_utf8_lossy(path).into_owned().into());
-
-        let sections = header.sections(endian, data).ok()?;
-        self.constants = sections
-            .section_by_name(endian, b".rodata")
-            .and_then(|(_, section)| section.file_range(endian));
-        let table = sections.symbols(endian, data, SHT_DYNSYM).ok()?;
-        // In one read: the table's own strings would be fetched one at a time.
-        let names = sections
-            .section(table.string_section())
-            .ok()?
-            .data(endian, data)
-            .ok()?;
-        let names: StringTable = StringTable::new(names);
-        for (index, symbol) in table.enumerate() {
-            let section = table
-                .symbol_section(endian, symbol, index)
-                .ok()?
-                .and_then(|index| sections.section(index).ok());
-            let place = section.map(|section| {
-                let offset = symbol
-                    .st_value(endian)
-                    .wrapping_sub(section.sh_addr(endian))
-                    .wrapping_add(section.sh_offset(endian));
-                (offset, symbol.st_size(endian))
-            });
-            self.symbols.push((
-                String::from_utf8_lossy(symbol.name(endian, names).ok()?).into_owned(),
-                place,
-            ));
-        }
-        Some(())
-    }
-
-    pub fn imports(&self) -> impl Iterator<Item = &str> {
-        self.symbols
-            .iter()
-            .filter(|symbol| symbol.1.is_none())
-            .map(|symbol| symbol.0.as_str())
-    }
-
-    pub fn exports(&self) -> impl Iterator<Item = &str> {
-        self.symbols
-            .iter()
-            .filter(|symbol| symbol.1.is_some())
-            .map(|symbol| symbol.0.as_str())
-    }
-
-    fn text_at(&self, (offset, size): (u64, u64)) -> Option<String> {
-        const LONGEST: u64 = 4 << 20;
-        let mut bytes = vec![0; size.min(LONGEST) as usize];
-        self.failures
-            .check(self.file.read_exact_at(&mut bytes, offset))?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    /// The value of an exported `const char name[]`.
-    pub fn string(&self, name: &str) -> Option<String> {
-        let place = self.symbols.iter().find(|symbol| symbol.0 == name)?.1?;
-        self.text_at(place)?.split('\0').next().map(str::to_owned)
-    }
-
-    /// The read-only data as text, with a NUL after each string.
-    pub fn constants(&self) -> String {
-        self.constants
-            .and_then(|place| self.text_at(place))
-            .unwrap_or_default()
     }
 }

@@ -1,4 +1,5 @@
-//! Keeps track of whether every read in a survey succeeded. If one did not, the survey is no answer to cache.
+//! Keeps track of whether every read in a survey succeeded. If one did not, the survey is no answer
+//! to cache.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
@@ -17,7 +18,8 @@ impl Failures {
         self.0.set(true);
     }
 
-    /// That a file is absent, short or a folder is an answer. Any other error may be this launch's alone.
+    /// That a file is absent, short or a folder is an answer. Any other error may be this launch's
+    /// alone.
     pub fn check<T>(&self, result: io::Result<T>) -> Option<T> {
         use ErrorKind::{IsADirectory, NotADirectory, NotFound, UnexpectedEof};
         if let Err(error) = &result

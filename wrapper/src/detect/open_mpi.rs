@@ -1,189 +1,173 @@
 //! An Open MPI installation: its version, components and parameter files.
 
-use super::{Libraries, Survey, config, file_name};
-use crate::version::Version;
+use super::libraries::{Libraries, file_name};
+use super::survey::{Strength, Survey};
+use super::{config, ucx};
+use qpguard_planner::program::{Component, Feature};
+use qpguard_planner::version::Version;
 use std::path::{Path, PathBuf};
 
 const PORTABILITY_LAYER: &str = "libopen-pal";
+const SYSTEM_FILE: &str = "openmpi-mca-params.conf";
+const OVERRIDE_FILE: &str = "openmpi-mca-params-override.conf";
+/// Where builds keep their components, beside libmpi.
+const COMPONENT_FOLDERS: [&str; 4] = [
+    "openmpi",
+    "openmpi/lib/openmpi3",
+    "openmpi/lib/openmpi",
+    "spectrum_mpi",
+];
 
-pub(super) fn is_among(libraries: &Libraries) -> bool {
-    libraries.named(PORTABILITY_LAYER).is_some()
-        || libraries
-            .0
-            .iter()
-            .any(|path| file_name(path) == "libmpi.so.1")
+pub fn is_among(libraries: &Libraries) -> bool {
+    libraries.has(PORTABILITY_LAYER) || libraries.file_names().any(|name| name == "libmpi.so.1")
 }
 
-/// From the real name of libmpi. The patch level is exact only in 2.x, where it decides whether XRC was built.
-fn version(library: &str) -> Option<Version> {
-    let Version(major, minor, patch) = library.split_once(".so.")?.1.parse().ok()?;
-    Some(match (major, minor / 10) {
-        (1, _) => Version(1, 8, Version::ANY),
-        (12, _) => Version(1, 10, Version::ANY),
-        (20, series @ 0..=1) => Version(2, series, patch),
-        (40, series @ 0..=9) => Version(3 + series / 2, series % 2, Version::ANY),
-        _ => return None,
-    })
-}
-
-/// Returns the UCX library that its components load, if any.
-pub(super) fn examine(survey: &mut Survey, libraries: &Libraries) -> Option<PathBuf> {
+/// Returns the files of its components.
+pub fn examine(survey: &mut Survey, libraries: &Libraries) -> Libraries {
     let libmpi = libraries
         .named("libmpi.so")
-        .or_else(|| libraries.named("libmpi_ibm.so"));
-    let failures = survey.failures;
-    let real = failures.check(
-        libmpi
-            .or(libraries.named(PORTABILITY_LAYER))?
-            .canonicalize(),
-    )?;
-    survey.program.version = libmpi.and_then(|_| version(file_name(&real)));
-
-    let component =
-        |name: &str, suffix| Some(name.strip_prefix("mca_")?.strip_suffix(suffix)?.to_owned());
-    let mut parts = Vec::new();
-    for library in [libmpi, libraries.named(PORTABILITY_LAYER)]
-        .into_iter()
-        .flatten()
-    {
-        parts.extend(
-            survey
-                .elf(library)
-                .iter()
-                .flat_map(|elf| elf.exports())
-                .filter_map(|name| component(name, "_component")),
-        );
+        .or(libraries.named("libmpi_ibm.so"));
+    let portability_layer = libraries.named(PORTABILITY_LAYER);
+    let Some(real) = libmpi
+        .or(portability_layer)
+        .and_then(|path| survey.real_path(path))
+    else {
+        return Libraries::default();
+    };
+    if libmpi.is_some() {
+        survey.program.version = version(file_name(&real));
     }
-    let beside = real.parent()?;
-    let extra = survey
-        .env
-        .get("OMPI_MCA_mca_base_component_path")
-        .into_iter()
-        .flat_map(|list| list.split(':'))
-        .map(PathBuf::from);
-    let folders = extra.chain(
-        [
-            "openmpi",
-            "openmpi/lib/openmpi3",
-            "openmpi/lib/openmpi",
-            "spectrum_mpi",
-        ]
-        .map(|folder| beside.join(folder)),
-    );
-    let mut files = Vec::new();
-    for folder in folders.filter(|folder| failures.exists(folder)) {
-        survey.watch(&folder);
-        for entry in failures.check(folder.read_dir()).into_iter().flatten() {
-            files.extend(failures.check(entry).map(|entry| entry.path()));
+
+    // A component is either built into one of these two, or is a file of its own.
+    for library in libmpi.into_iter().chain(portability_layer) {
+        if let Some(elf) = survey.elf(library) {
+            note_components(survey, elf.exports(), "_component");
         }
     }
-    parts.extend(
-        files
-            .iter()
-            .filter_map(|file| component(file_name(file), ".so")),
-    );
-    survey
-        .program
-        .parts
-        .extend(parts.into_iter().filter(|part| {
-            ["btl_", "mtl_", "pml_"]
-                .iter()
-                .any(|kind| part.starts_with(kind))
-        }));
-
-    let files = Libraries(files);
-    // A build holds one of these two help texts, depending on whether it has XRC.
-    let openib = files
-        .named("mca_btl_openib.so")
-        .and_then(|file| survey.elf(file))
-        .map(|elf| elf.constants());
-    let has_xrc = openib.is_some_and(|constants| {
-        constants.contains("XRC with PP or SRQ") && !constants.contains("No XRC support")
-    });
-    survey
-        .program
-        .parts
-        .extend(has_xrc.then(|| "xrc".to_owned()));
-
-    let over_ucx = files.named("mca_pml_ucx.so")?.to_owned();
-    survey
-        .libraries(&over_ucx)
-        .named("libucs.")
-        .map(Path::to_owned)
+    let components = component_files(survey, &real);
+    note_components(survey, components.file_names(), ".so");
+    if has_xrc(survey, &components) {
+        survey.add_feature(Feature::Xrc);
+    }
+    components
 }
 
-pub(super) fn read_settings(survey: &mut Survey, libraries: &Libraries) {
-    const SYSTEM_FILE: &str = "openmpi-mca-params.conf";
-    let env = survey.env;
-    let listed = |name| {
-        env.get(name)
-            .into_iter()
-            .flat_map(|list| list.split([',', ':']))
-            .map(PathBuf::from)
-            .collect::<Vec<_>>()
+/// The UCX library that these components load, if any.
+pub fn ucx_of(survey: &mut Survey, components: &Libraries) -> Option<PathBuf> {
+    ucx::among(&survey.libraries_of(components.named("mca_pml_ucx.so")?))
+}
+
+/// From the real name of libmpi. The patch level is exact only in 2.x, where it decides whether XRC
+/// was built.
+fn version(library: &str) -> Option<Version> {
+    let (_, numbers) = library.split_once(".so.")?;
+    let of_library: Version = numbers.parse().ok()?;
+    let series = of_library.minor / 10;
+    match (of_library.major, series) {
+        (1, _) => Some(Version::new(1, 8, Version::ANY)),
+        (12, _) => Some(Version::new(1, 10, Version::ANY)),
+        (20, 0..=1) => Some(Version::new(2, series, of_library.patch)),
+        (40, 0..=9) => Some(Version::new(3 + series / 2, series % 2, Version::ANY)),
+        _ => None,
+    }
+}
+
+/// Each of `names` that stands for a component is `mca_`, the component, and `suffix`.
+fn note_components<'a>(survey: &mut Survey, names: impl Iterator<Item = &'a str>, suffix: &str) {
+    for name in names {
+        if let Some(rest) = name.strip_prefix("mca_")
+            && let Some(component) = rest.strip_suffix(suffix).and_then(Component::named)
+        {
+            survey.add_feature(Feature::Component(component));
+        }
+    }
+}
+
+fn component_files(survey: &mut Survey, libmpi: &Path) -> Libraries {
+    let mut folders = survey.paths_in("OMPI_MCA_mca_base_component_path", &[':']);
+    folders.extend(COMPONENT_FOLDERS.map(|folder| libmpi.with_file_name(folder)));
+    let mut files = Vec::new();
+    for folder in folders {
+        let Some(entries) = survey.failures.check(folder.read_dir()) else {
+            continue;
+        };
+        survey.watch(&folder);
+        for entry in entries {
+            files.extend(survey.failures.check(entry).map(|entry| entry.path()));
+        }
+    }
+    Libraries(files)
+}
+
+/// A build holds one of two help texts, depending on whether it has XRC.
+fn has_xrc(survey: &mut Survey, components: &Libraries) -> bool {
+    let Some(openib) = components
+        .named("mca_btl_openib.so")
+        .and_then(|file| survey.elf(file))
+    else {
+        return false;
     };
+    let constants = openib.constants();
+    constants.contains("XRC with PP or SRQ") && !constants.contains("No XRC support")
+}
+
+pub fn read_settings(survey: &mut Survey, libraries: &Libraries) {
     let folders = configuration_folders(survey, libraries);
     let system = folders
         .into_iter()
         .find(|folder| survey.failures.exists(&folder.join(SYSTEM_FILE)));
+    let listed = |variable| survey.paths_in(variable, &[',', ':']);
 
-    let mut usual = [
-        listed("OMPI_MCA_mca_base_param_files"),
-        listed("OMPI_MCA_mca_param_files"),
-    ]
-    .concat();
+    let mut usual = listed("OMPI_MCA_mca_base_param_files");
+    usual.extend(listed("OMPI_MCA_mca_param_files"));
     if usual.is_empty() {
         usual.extend(survey.in_home(".openmpi/mca-params.conf"));
         usual.extend(system.as_ref().map(|folder| folder.join(SYSTEM_FILE)));
     }
+    let mut files = listed("OMPI_MCA_mca_base_envar_file_prefix");
+    files.extend(listed("OMPI_MCA_mca_base_param_file_prefix"));
+    files.extend(usual);
+
     if let Some(folder) = system {
         survey.add_settings(
-            &folder.join("openmpi-mca-params-override.conf"),
+            &folder.join(OVERRIDE_FILE),
             config::mca_parameters,
-            true,
+            Strength::Forced,
         );
     }
-    for file in [
-        listed("OMPI_MCA_mca_base_envar_file_prefix"),
-        listed("OMPI_MCA_mca_base_param_file_prefix"),
-        usual,
-    ]
-    .concat()
-    {
-        survey.add_settings(&file, config::mca_parameters, false);
+    for file in files {
+        survey.add_settings(&file, config::mca_parameters, Strength::Ordinary);
     }
 }
 
-/// Where the installation's `sysconfdir` may be. Distributions compile in one that lies outside the prefix.
+/// Where the installation's `sysconfdir` may be.
 fn configuration_folders(survey: &mut Survey, libraries: &Libraries) -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> = survey
-        .env
-        .get("OPAL_SYSCONFDIR")
-        .map(Into::into)
-        .into_iter()
-        .collect();
+    let mut folders = Vec::new();
+    folders.extend(survey.env.get("OPAL_SYSCONFDIR").map(PathBuf::from));
     folders.extend(
         survey
             .env
             .get("OPAL_PREFIX")
             .map(|prefix| Path::new(prefix).join("etc")),
     );
-    if let Some(library) = libraries
+    let Some(library) = libraries
         .named(PORTABILITY_LAYER)
         .or(libraries.named("libmpi.so"))
+    else {
+        return folders;
+    };
+    // Distributions compile in one that lies outside the prefix.
+    if let Some(elf) = survey.elf(library) {
+        for constant in elf.constants().split('\0') {
+            if constant.starts_with('/') && constant.contains("/etc") {
+                folders.push(constant.into());
+            }
+        }
+    }
+    if let Some(real) = survey.real_path(library)
+        && let Some(lib) = real.parent()
     {
-        let constants = survey
-            .elf(library)
-            .map(|elf| elf.constants())
-            .unwrap_or_default();
-        folders.extend(
-            constants
-                .split('\0')
-                .filter(|text| text.starts_with('/') && text.contains("/etc"))
-                .map(Into::into),
-        );
-        let real = survey.failures.check(library.canonicalize());
-        folders.extend(real.and_then(|real| Some(real.parent()?.parent()?.join("etc"))));
+        folders.push(lib.with_file_name("etc"));
     }
     folders
 }

@@ -1,6 +1,9 @@
 //! A UCX installation: its age and its configuration files.
 
-use super::{Survey, config};
+use super::config;
+use super::libraries::Libraries;
+use super::survey::{Strength, Survey};
+use qpguard_planner::program::Feature;
 use std::path::{Path, PathBuf};
 
 /// The library's name carries no version, but this module exists only from 1.18.
@@ -9,29 +12,43 @@ const RECENT_MODULE: &str = "ucx/libuct_ib_mlx5.so.0";
 const LIST_PARSER: &str = "ucs_config_sscanf_array";
 const EXCLUSION_PARSER: &str = "ucs_config_sscanf_allow_list";
 
-pub(super) fn examine(survey: &mut Survey, library: Option<&Path>) {
-    let beside = library.and_then(Path::parent);
-    if let Some(module) = beside.map(|folder| folder.join(RECENT_MODULE)) {
-        survey.watch(&module);
-        if survey.failures.exists(&module) {
-            survey.program.parts.insert("ucx_1.18".into());
-        }
+/// The library that every part of UCX loads.
+pub fn among(libraries: &Libraries) -> Option<PathBuf> {
+    libraries.named("libucs.").map(Path::to_owned)
+}
+
+pub fn examine(survey: &mut Survey, library: Option<&Path>) {
+    if let Some(library) = library {
+        note_age(survey, library);
     }
-    if let Some(elf) = library.and_then(|library| survey.elf(library))
-        && elf.exports().any(|name| name == LIST_PARSER)
-        && !elf.exports().any(|name| name == EXCLUSION_PARSER)
+    // Strongest first.
+    let mut folders = vec![PathBuf::from(".")];
+    folders.extend(survey.env.get("UCX_CONFIG_DIR").map(PathBuf::from));
+    folders.extend(survey.in_home(""));
+    if let Some(beside) = library.and_then(Path::parent) {
+        folders.push(beside.join("../etc/ucx"));
+        folders.push(beside.join("../etc"));
+    }
+    folders.push("/etc/ucx".into());
+    for folder in folders {
+        survey.add_settings(
+            &folder.join("ucx.conf"),
+            config::variables,
+            Strength::Ordinary,
+        );
+    }
+}
+
+fn note_age(survey: &mut Survey, library: &Path) {
+    let module = library.with_file_name(RECENT_MODULE);
+    survey.watch(&module);
+    if survey.failures.exists(&module) {
+        survey.add_feature(Feature::RecentUcx);
+    }
+    if let Some(elf) = survey.elf(library)
+        && elf.has_export(LIST_PARSER)
+        && !elf.has_export(EXCLUSION_PARSER)
     {
-        survey.program.parts.insert("ucx_before_1.11".into());
-    }
-    let folders = [
-        Some(PathBuf::from(".")),
-        survey.env.get("UCX_CONFIG_DIR").map(Into::into),
-        survey.in_home(""),
-        beside.map(|folder| folder.join("../etc/ucx")),
-        beside.map(|folder| folder.join("../etc")),
-        Some("/etc/ucx".into()),
-    ];
-    for folder in folders.into_iter().flatten() {
-        survey.add_settings(&folder.join("ucx.conf"), config::variables, false);
+        survey.add_feature(Feature::UcxWithoutExclusions);
     }
 }

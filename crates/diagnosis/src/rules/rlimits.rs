@@ -41,7 +41,8 @@ impl Spelling {
         }
         let letter = self.ulimit;
         format!(
-            "only the soft limit is low, so run `ulimit -S -{letter} hard` in each rank; {at_origin}"
+            "only the soft limit is low, so run `ulimit -S -{letter} hard` in each rank; \
+             {at_origin}"
         )
     }
 

@@ -16,7 +16,8 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-/// A new peak may include the QPs of a killed rank, so we look for those first, but at most so often.
+/// A new peak may include the QPs of a killed rank, so we look for those first, but at most so
+/// often.
 const REAP_EVERY_MS: u64 = 100;
 
 pub struct Account {

@@ -35,7 +35,8 @@ pub(super) fn is_linked(file: &File) -> bool {
     file.metadata().is_ok_and(|found| found.nlink() > 0)
 }
 
-/// If no process is left in the ledger, removes it, and returns what it recorded if that is anything.
+/// If no process is left in the ledger, removes it, and returns what it recorded if that is
+/// anything.
 pub(super) fn retire(folder: &Folder, path: &Path) -> Option<JobReport> {
     let file = open(path).ok()?;
     if !lock::try_lock(&file, Span::WholeFile) || !is_linked(&file) {

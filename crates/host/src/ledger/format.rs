@@ -119,8 +119,8 @@ impl LedgerFile {
             rustix::fs::fallocate(file, FallocateFlags::empty(), 0, size as u64)
         })?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the mapping is page-aligned, long enough and never unmapped. Any bytes are a valid
-        // LedgerFile, and it holds nothing but atomics.
+        // SAFETY: the mapping is page-aligned, long enough and never unmapped. Any bytes are a
+        // valid LedgerFile, and it holds nothing but atomics.
         unsafe {
             let address = mm::mmap(
                 std::ptr::null_mut(),

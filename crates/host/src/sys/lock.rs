@@ -13,6 +13,16 @@ pub enum Span {
     Byte(usize),
 }
 
+/// Opens a file for locking. Makes it if need be, and keeps what it holds.
+pub fn open(path: &std::path::Path) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
+}
+
 /// Returns whether we got the lock, which nobody may share.
 pub fn try_lock(file: &File, span: Span) -> bool {
     fcntl(file, libc::F_OFD_SETLK, libc::F_WRLCK, span).is_some()

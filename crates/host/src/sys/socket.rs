@@ -4,7 +4,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 /// Our own copy of a descriptor.
 pub fn duplicate(number: RawFd) -> Option<OwnedFd> {
-    // SAFETY: fcntl takes any number, and what it returns is a new descriptor that nothing else owns.
+    // SAFETY: fcntl takes any number, and what it returns is a new descriptor that nothing else
+    // owns.
     unsafe {
         let copy = libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3);
         (copy >= 0).then(|| OwnedFd::from_raw_fd(copy))

@@ -15,7 +15,8 @@ pub fn write(message: &str) {
     let Ok(flags) = rustix::io::fcntl_getfd(stderr) else {
         return;
     };
-    // An inherited stderr is never close-on-exec, so this is a file that took a closed one's number.
+    // An inherited stderr is never close-on-exec, so this is a file that took a closed one's
+    // number.
     if flags.contains(FdFlags::CLOEXEC) {
         return;
     }

@@ -64,7 +64,8 @@ impl Context {
         const IS_EXTENDED: usize = usize::MAX;
         let least_size = size_of::<Self>() + CREATE_QP_EX_WORDS_BEFORE * size_of::<usize>();
         let words = context.cast::<usize>();
-        // SAFETY: the context is open, and a word before it is read only once it says that it has one.
+        // SAFETY: the context is open, and a word before it is read only once it says that it has
+        // one.
         unsafe {
             if (*context).abi_compat != IS_EXTENDED || *words.sub(1) < least_size {
                 return None;

@@ -37,7 +37,8 @@ pub fn adapter_named(name: &str) -> Option<DeviceAttr> {
     if !symbol::load(LIBRARY) {
         return None;
     }
-    // SAFETY: these are the functions' signatures. The list has `count` devices, and is never freed.
+    // SAFETY: these are the functions' signatures. The list has `count` devices, and is never
+    // freed.
     unsafe {
         let get_device_list = transmute::<Address, GetDeviceList>(find(c"ibv_get_device_list")?);
         let open = transmute::<Address, OpenDevice>(find(c"ibv_open_device")?);

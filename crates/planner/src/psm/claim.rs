@@ -1,11 +1,11 @@
 //! How many of a node's contexts a job gets, and the variables that hold it to them.
 
-use super::library::{Library, MULTI_EP};
 use super::sharing::UserSharing;
 use super::supply::{Supply, UnitShare};
 use super::usage::{self, Obstacle};
 use crate::env::Variable;
 use crate::policy::Policy;
+use crate::psm_library::{Library, MULTI_EP};
 use crate::settings::NodeSettings;
 use crate::stack::JobFacts;
 use crate::user_settings::UserSettings;

@@ -5,7 +5,6 @@
 
 pub mod claim;
 pub mod cores;
-pub mod library;
 pub mod sharing;
 pub mod supply;
 pub mod usage;

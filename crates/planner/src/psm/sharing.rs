@@ -1,6 +1,6 @@
 //! What the user's own variables say about sharing, and what the library then asks the driver for.
 
-use super::library::{Library, MULTI_EP};
+use crate::psm_library::{Library, MULTI_EP};
 use crate::user_settings::UserSettings;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,6 +1,6 @@
 //! The contexts that a job can draw on, given how its library spreads over the node's adapters.
 
-use super::library::{Chip, Library};
+use crate::psm_library::{Chip, Library};
 use crate::user_settings::UserSettings;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,8 @@ pub struct UnitShare {
 pub struct Supply {
     /// Those that are up, and that the user has not ruled out. Never empty.
     pub units: Vec<Unit>,
-    /// Under multirail each unit carries a whole set of the job's contexts, and this is for one set.
+    /// Under multirail each unit carries a whole set of the job's contexts, and this is for one
+    /// set.
     pub total: u64,
     pub free: Option<u64>,
     /// The total that the library sees, above which it ignores a cap.

@@ -1,9 +1,9 @@
 //! Whether and how a program will take hardware contexts.
 
-use super::library::{Chip, Library};
 use crate::env::{Env, Variable};
 use crate::job::Placement;
 use crate::program::{Component, Feature, Mpi, Netmod};
+use crate::psm_library::{Chip, Library};
 use crate::settings::{JobSettings, NodeSettings};
 use crate::stack::{JobFacts, libfabric};
 use crate::user_settings::admits;

@@ -3,7 +3,7 @@
 use super::declaration::Stack;
 use super::facts::StatedStack;
 use super::{intel_mpi, libfabric, mvapich1, mvapich2, mxm, openib, psm3, ucx};
-use crate::psm::library::Library;
+use crate::psm_library::Library;
 use crate::version::{NotAVersion, Version};
 use std::fmt;
 use std::str::FromStr;

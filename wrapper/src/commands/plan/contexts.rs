@@ -1,155 +1,185 @@
 //! The plan for a stack that takes hardware contexts.
 
-use super::{Answer, Verdict, bar, line_to_paste};
+use super::answer::{Answer, PlanError, Verdict, bar, line_to_paste};
 use crate::cli::PlanArguments;
-use crate::contexts::cores::Cores;
-use crate::contexts::library::Library;
-use crate::contexts::pool::Pool;
-use crate::contexts::{self, usage};
-use crate::plan::Request;
-use crate::stack::Context;
-use qpguard_node::psm::{Chip, Unit};
-use qpguard_node::sysfs::Sysfs;
-use qpguard_node::text::{count, plural};
-use serde_json::json;
+use crate::config::options::Options;
+use qpguard_host::cores;
+use qpguard_host::sysfs::Sysfs;
+use qpguard_planner::plan::Request;
+use qpguard_planner::psm::claim::{Claim, Footprint, Grant, Shortfall};
+use qpguard_planner::psm::supply::{Supply, Unit};
+use qpguard_planner::psm::usage;
+use qpguard_planner::psm_library::{Chip, Library};
+use qpguard_planner::stack::Family;
+use qpguard_planner::text::{count, plural};
+use serde_json::{Value, json};
 
-/// For a program: the library of this node's adapter, of the one that `--contexts` implies, or that it links.
-pub fn likely_library(context: &Context, units: &[Unit], has_contexts: bool) -> Option<Library> {
+/// None if the job is one to plan for queue pairs.
+pub fn library_to_plan(
+    request: Request,
+    arguments: &PlanArguments,
+    units: &[Unit],
+    is_for_here: bool,
+) -> Option<Library> {
+    let has_contexts = arguments.contexts.is_some();
+    match request.policy.stack.map(|named| named.family) {
+        Some(Family::Contexts(library)) => return Some(library),
+        Some(family) if has_contexts && family.is_over_libfabric() => return Some(Library::Psm2),
+        None if is_for_here || has_contexts => {}
+        _ => return None,
+    }
+    // The library of this node's adapter, of the one that `--contexts` implies, or that the
+    // program links.
     let chips = match units.first() {
         Some(unit) => vec![unit.chip],
-        None if has_contexts || context.program.links_psm() => {
+        None if has_contexts || request.program.links_psm() => {
             vec![Chip::OmniPath, Chip::TrueScale]
         }
         None => Vec::new(),
     };
     chips
         .into_iter()
-        .find_map(|chip| usage::libraries(context, chip).first().copied())
+        .find_map(|chip| usage::libraries(&request.facts(), chip).first().copied())
 }
 
 pub fn answer(
     library: Library,
     request: Request,
     arguments: &PlanArguments,
-    units: Vec<Unit>,
+    options: &Options,
+    mut units: Vec<Unit>,
     sysfs: &Sysfs,
-) -> Result<Answer, String> {
-    let (context, options) = (request.context(), request.options);
-    let ranks = options.ranks_per_node.unwrap_or(request.ranks);
+) -> Result<Answer, PlanError> {
+    let facts = request.facts();
+    let mut node_cores = options.cores;
+    if let Some(total) = arguments.contexts {
+        units = vec![Unit {
+            name: String::new(),
+            chip: library.chip(),
+            number: Some(0),
+            total,
+            free: None,
+            is_up: true,
+        }];
+    } else {
+        node_cores = cores::read(sysfs, options.cores).map(|cores| cores.all);
+    }
     // Other jobs will have come and gone by the time this one starts.
-    let (units, cores) = match arguments.contexts {
-        Some(total) => (
-            vec![Unit {
-                name: String::new(),
-                chip: library.chip(),
-                number: Some(0),
-                total,
-                free: None,
-                up: true,
-            }],
-            options.cores,
-        ),
-        None => (
-            units
-                .into_iter()
-                .map(|unit| Unit { free: None, ..unit })
-                .collect(),
-            Cores::read(sysfs, options.cores).map(|cores| cores.all),
-        ),
-    };
-    let pool = Pool::of(library, &units, context.settings)
-        .ok_or("no usable adapter here has hardware contexts: give --contexts N and --cores N")?;
-    let cores = cores.ok_or("give --cores N, the cores of a node")?;
-    let own_cores = arguments.job_cores.unwrap_or(ranks).min(cores);
-    let obstacle = usage::several_endpoints(&context).map(|why| (why, 1));
-    let claim = contexts::claim(
-        library,
-        &context,
-        options,
-        (ranks, own_cores, cores),
-        obstacle.as_ref(),
-    );
+    for unit in &mut units {
+        unit.free = None;
+    }
+    let supply = Supply::of(library, &units, facts.settings).ok_or(PlanError::NoContexts)?;
+    let node_cores = node_cores.ok_or(PlanError::NoCores)?;
 
-    let row = |name: &str, taken: u64| {
-        format!(
-            "  {name:<8}{} {} of {} contexts\n",
-            bar(taken, pool.total),
-            count(taken),
-            count(pool.total)
-        )
+    let ranks = request.policy.ranks_per_node.unwrap_or(request.job.ranks);
+    let own_cores = arguments.job_cores.unwrap_or(ranks).min(node_cores);
+    let obstacle = usage::several_endpoints(&facts);
+    let claim = Claim {
+        library,
+        footprint: Footprint {
+            ranks,
+            own_cores,
+            node_cores,
+        },
+        facts: &facts,
+        policy: request.policy,
+        obstacle: obstacle.as_ref(),
     };
-    let mut text = format!(
-        "{} over {}, on {} of a node's {}\n\n",
-        plural(ranks, "rank"),
-        library.name(),
-        count(own_cores),
-        plural(cores, "core")
+    Ok(match claim.grant(&supply) {
+        Ok(grant) => fitting(&claim, &supply, &grant, arguments),
+        Err(shortfall) => not_fitting(&claim, &supply, &shortfall),
+    })
+}
+
+fn fitting(claim: &Claim, supply: &Supply, grant: &Grant, arguments: &PlanArguments) -> Answer {
+    let mut text = heading(claim, supply);
+    text += &row("under qpguard", grant.contexts, supply);
+    let most_sharing = claim.footprint.ranks.div_ceil(grant.contexts);
+    text += &format!(
+        "\nIt fits, with up to {} on a context.\n",
+        plural(most_sharing, "rank")
     );
-    let before = claim.bare(&pool);
-    text += &before.map_or("  bare    the library refuses to start\n".into(), |taken| {
-        row("bare", taken)
-    });
-    let most_ranks = pool.highest_cap * library.highest_ratio();
-    let (verdict, after, env, most_ranks) = match claim.grant(&pool) {
-        Ok(grant) => {
-            text += &row("wrapped", grant.contexts);
-            text += &format!(
-                "\nIt fits, with up to {} on a context.\n",
-                plural(ranks.div_ceil(grant.contexts), "rank")
-            );
-            text += &claim
-                .kept(&pool)
-                .map(|setting| format!("Your {setting} is kept.\n"))
-                .unwrap_or_default();
-            let ratio = options
-                .ranks_per_context
-                .map(|ratio| format!("--ranks-per-context={ratio}"));
-            let flags: Vec<_> = ratio
-                .into_iter()
-                .chain(claim.spawns.then(|| "--spawn".into()))
-                .collect();
-            text += &format!("\n  {}\n", line_to_paste(arguments, &flags));
-            let verdict = if before == Some(grant.contexts) {
-                Verdict::Fits
-            } else {
-                Verdict::Changed
-            };
-            (
-                verdict,
-                grant.contexts,
-                claim.env(&grant, &pool, None),
-                most_ranks,
-            )
-        }
-        Err(refusal) => {
-            let (needed, fit) = (
-                plural(refusal.needed, "context"),
-                plural(refusal.most_ranks, "rank"),
-            );
-            text += &format!(
-                "\nIt does not fit: it needs {needed} {}, and can have {}. A node can take {fit}.\n",
-                refusal.reason, refusal.available
-            );
-            (
-                Verdict::DoesNotFit,
-                refusal.needed,
-                Vec::new(),
-                refusal.most_ranks,
-            )
-        }
+    if let Some(setting) = claim.fixed_by(supply) {
+        text += &format!("Your {setting} is kept.\n");
+    }
+    let mut options = Vec::new();
+    if let Some(ratio) = claim.policy.ranks_per_context {
+        options.push(format!("--ranks-per-context={}", ratio.value));
+    }
+    if claim.policy.spawns {
+        options.push("--spawn".into());
+    }
+    text += &format!("\n  {}\n", line_to_paste(arguments, &options));
+
+    let is_unchanged = claim.without_qpguard(supply) == Some(grant.contexts);
+    let most_ranks = supply.highest_cap * claim.library.highest_ratio();
+    Answer {
+        verdict: if is_unchanged {
+            Verdict::Fits
+        } else {
+            Verdict::Changed
+        },
+        text,
+        json: as_json(claim, supply, grant.contexts, most_ranks),
+        variables: claim
+            .node_settings(grant, supply, None)
+            .variables()
+            .to_vec(),
+    }
+}
+
+fn not_fitting(claim: &Claim, supply: &Supply, shortfall: &Shortfall) -> Answer {
+    let conclusion = format!(
+        "\nIt does not fit: it needs {} {}, and can have {}. A node can take {}.\n",
+        plural(shortfall.needed, "context"),
+        shortfall.reason,
+        shortfall.available,
+        plural(shortfall.most_ranks, "rank")
+    );
+    Answer {
+        verdict: Verdict::DoesNotFit,
+        text: heading(claim, supply) + &conclusion,
+        json: as_json(claim, supply, shortfall.needed, shortfall.most_ranks),
+        variables: Vec::new(),
+    }
+}
+
+fn heading(claim: &Claim, supply: &Supply) -> String {
+    let job = format!(
+        "{} over {}, on {} of a node's {}\n\n",
+        plural(claim.footprint.ranks, "rank"),
+        claim.library.name(),
+        count(claim.footprint.own_cores),
+        plural(claim.footprint.node_cores, "core")
+    );
+    match claim.without_qpguard(supply) {
+        Some(taken) => job + &row("without qpguard", taken, supply),
+        None => job + "  without qpguard  the library refuses to start\n",
+    }
+}
+
+fn row(name: &str, taken: u64, supply: &Supply) -> String {
+    let bar = bar(taken, supply.total);
+    format!(
+        "  {name:<17}{bar} {} of {} contexts\n",
+        count(taken),
+        count(supply.total)
+    )
+}
+
+fn as_json(claim: &Claim, supply: &Supply, after: u64, most_ranks: u64) -> Value {
+    let demand = |contexts: Option<u64>| {
+        json!({
+            "contexts_per_node": contexts,
+            "qps_per_node": 0,
+            "memory_bytes_per_node": 0,
+        })
     };
-    let demand = |contexts: Option<u64>| json!({"contexts_per_node": contexts, "qps_per_node": 0, "memory_bytes_per_node": 0});
-    let json = json!({
-        "stack": library.name(),
-        "limit": {"contexts": pool.total, "qps": null},
-        "before": demand(before),
+    json!({
+        "stack": claim.library.name(),
+        "limit": {"contexts": supply.total, "qps": null},
+        "before": demand(claim.without_qpguard(supply)),
         "after": demand(Some(after)),
         "most_ranks_per_node": most_ranks,
-    });
-    Ok(Answer {
-        verdict,
-        text,
-        json,
-        env,
     })
 }

@@ -1,0 +1,74 @@
+//! This process's one `Rank`: made at the first verb, forgotten in a forked child, closed at exit.
+
+use crate::ffi::ffi_guard;
+use crate::state::pool::Pool;
+use crate::state::rank::Rank;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+/// Not a lock: a child that is forked while another thread sets it up must not wait for that
+/// thread.
+static RANK: AtomicPtr<Rank> = AtomicPtr::new(ptr::null_mut());
+
+fn existing() -> Option<&'static Rank> {
+    // SAFETY: the pointer is null or a leaked Box, which is never freed.
+    unsafe { RANK.load(Acquire).as_ref() }
+}
+
+/// Runs `work` on this process's state, inside `ffi_guard`.
+pub fn with_rank<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
+    ffi_guard(|| work(existing().unwrap_or_else(start)))
+}
+
+/// Like `with_rank`, if there is a pool. Otherwise it costs one load.
+pub fn with_pool<T>(work: impl FnOnce(&'static Rank, &'static Pool) -> T) -> Option<T> {
+    let rank = existing()?;
+    let pool = rank.pool.as_ref()?;
+    ffi_guard(|| work(rank, pool))
+}
+
+/// Costs one load. A forked child that has made no verb has no state yet, and so may have a quota.
+pub fn may_have_quota() -> bool {
+    existing().is_none_or(|rank| rank.options.quota.is_some())
+}
+
+#[cold]
+fn start() -> &'static Rank {
+    // Other libraries' constructors run before ours, and may call verbs.
+    register_handlers();
+    let ours = Box::leak(Box::new(Rank::new()));
+    let another_thread_was_first = RANK
+        .compare_exchange(ptr::null_mut(), ours, AcqRel, Acquire)
+        .is_err();
+    if another_thread_was_first {
+        ours.holdings.leave_ledger(&ours.member);
+    }
+    existing().unwrap_or(ours)
+}
+
+pub fn register_handlers() {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if REGISTERED.swap(true, Relaxed) {
+        return;
+    }
+    // SAFETY: the handlers take no arguments, and the C library drops them if we are unloaded.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(in_forked_child));
+        libc::atexit(at_exit);
+    }
+}
+
+/// The parent's QPs are not the child's, to count or to destroy.
+extern "C" fn in_forked_child() {
+    RANK.store(ptr::null_mut(), Release);
+}
+
+extern "C" fn at_exit() {
+    ffi_guard(|| {
+        if let Some(rank) = existing() {
+            rank.finish();
+        }
+        crate::hydra::pmi_finalize();
+    });
+}

@@ -1,0 +1,140 @@
+//! What this process holds, kept in step with its slot in the job's ledger.
+
+use super::device_counts::{DeviceCounts, DeviceList};
+use super::member::Member;
+use super::table::Table;
+use crate::device::OpenDevice;
+use qpguard_host::ledger::{Account, JobReport, QpKind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// What a handle stands for, where the handle itself does not tell.
+#[derive(Clone, Copy)]
+pub enum Held {
+    Memory {
+        context: usize,
+        bytes: u64,
+    },
+    DevxQp {
+        context: usize,
+        kind: QpKind,
+    },
+    /// Another handle on an XRC target that exists already.
+    OpenedQp,
+}
+
+pub struct Holdings {
+    account: Option<Account>,
+    has_left_ledger: AtomicBool,
+    devices: DeviceList,
+    pub handles: Table<Held>,
+}
+
+impl Holdings {
+    pub fn new(member: &Member) -> Self {
+        Self {
+            account: join_ledger(member),
+            has_left_ledger: AtomicBool::new(false),
+            devices: DeviceList::new(),
+            handles: Table::new(),
+        }
+    }
+
+    /// None once we have left: the slot may then be another process's.
+    pub fn account(&self) -> Option<&Account> {
+        if self.has_left_ledger.load(Relaxed) {
+            return None;
+        }
+        self.account.as_ref()
+    }
+
+    /// None if there is no ledger, or no room in it for this adapter.
+    pub fn counts_on(&self, device: OpenDevice) -> Option<&DeviceCounts> {
+        if let Some(known) = self.devices.entries(device.id()).next() {
+            return Some(known);
+        }
+        let adapter_index = self.account()?.adapter_index(&device.name())?;
+        self.devices.add(
+            device.id(),
+            adapter_index,
+            device.attributes().unwrap_or_default(),
+        )
+    }
+
+    pub fn memory_registered(&self, device: OpenDevice, handle: usize, bytes: u64) {
+        if bytes == 0 {
+            return;
+        }
+        let (Some(account), Some(counts)) = (self.account(), self.counts_on(device)) else {
+            return;
+        };
+        if self.handles.insert(
+            handle,
+            Held::Memory {
+                context: device.id(),
+                bytes,
+            },
+        ) {
+            counts.add_registered(bytes);
+            account.add_registered(bytes);
+        }
+    }
+
+    /// Like the functions below, this takes the context's id, since the context may be gone by now.
+    pub fn memory_released(&self, context: usize, bytes: u64) {
+        if let (Some(account), Some(counts)) =
+            (self.account(), self.devices.entries(context).next())
+        {
+            account.remove_registered(counts.take_registered(bytes));
+        }
+    }
+
+    pub fn qp_destroyed(&self, context: usize, kind: QpKind) {
+        for counts in self.devices.entries(context) {
+            if counts.take_qps(kind, 1) == 0 {
+                continue;
+            }
+            if let Some(account) = self.account() {
+                account.remove_qps(counts.adapter_index(), kind, 1);
+            }
+            return;
+        }
+    }
+
+    /// Unless the close `frees_all`, what was on the device stays in the ledger until we exit.
+    pub fn device_closed(&self, context: usize, frees_all: bool) {
+        let account = if frees_all { self.account() } else { None };
+        for counts in self.devices.entries(context) {
+            for kind in QpKind::ALL {
+                let qps = counts.take_qps(kind, u32::MAX);
+                if let Some(account) = account {
+                    account.remove_qps(counts.adapter_index(), kind, qps);
+                }
+            }
+            let bytes = counts.take_registered(u64::MAX);
+            if let Some(account) = account {
+                account.remove_registered(bytes);
+            }
+            counts.release();
+        }
+    }
+
+    /// Returns the job's final report if we were its last process on this node.
+    pub fn leave_ledger(&self, member: &Member) -> Option<JobReport> {
+        self.has_left_ledger.store(true, Relaxed);
+        self.account.as_ref()?.close(member.folder.as_ref()?)
+    }
+}
+
+fn join_ledger(member: &Member) -> Option<Account> {
+    let job = &member.identity.job;
+    match Account::open(member.folder.as_ref()?, &member.identity) {
+        Ok(account) => {
+            log::debug!("this process is in the ledger of job {job}");
+            Some(account)
+        }
+        Err(error) => {
+            log::debug!("nothing is counted, for want of the ledger of job {job}: {error}");
+            None
+        }
+    }
+}

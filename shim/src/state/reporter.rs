@@ -1,0 +1,170 @@
+//! Says why a verb failed, at the failure: ranks then die without running any handler.
+
+use super::member::Member;
+use crate::device::OpenDevice;
+use qpguard_diagnosis::cause::{Cause, Confidence};
+use qpguard_diagnosis::evidence::Evidence;
+use qpguard_diagnosis::failure::Failure;
+use qpguard_diagnosis::finding::Finding;
+use qpguard_diagnosis::rules::{self, bad_attribute, qp_limit};
+use qpguard_host::ledger::Account;
+use qpguard_host::sys::stderr;
+use qpguard_host::{failures, identity, netlink};
+use qpguard_planner::text::count;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+#[derive(Default)]
+pub struct Reporter {
+    failures: AtomicU64,
+    /// A bit for each cause that this process has dealt with.
+    causes_seen: AtomicU64,
+    has_warned: AtomicBool,
+    has_made_a_qp: AtomicBool,
+    /// Libraries find an adapter's limits by failing, so a `bad-attribute` message waits for exit.
+    deferred_message: Mutex<String>,
+    /// Whether no create has succeeded since that message.
+    is_deferring: AtomicBool,
+}
+
+impl Reporter {
+    /// A create that succeeds shows that an earlier refusal was a library's probe.
+    pub fn queue_created(&self) {
+        self.is_deferring.store(false, Relaxed);
+    }
+
+    pub fn qp_created(&self) {
+        self.queue_created();
+        self.has_made_a_qp.store(true, Relaxed);
+    }
+
+    pub fn failed(&self, member: &Member, account: Option<&Account>, failure: &Failure) {
+        log::debug!("{}", failure.circumstance(member.identity.rank));
+        if let Some(finding) = bad_attribute::find(failure, &Evidence::default()) {
+            // A search for the inline limit starts with a size that works, and may end with one
+            // that does not.
+            if finding.confidence == Confidence::Certain || !self.has_made_a_qp.load(Relaxed) {
+                self.defer(message(member, failure, &finding));
+            }
+            return;
+        }
+        if !failure.is_exhaustion() || !self.is_worth_a_look() {
+            return;
+        }
+        let finding = rules::diagnose(failure, &Evidence::gather(&member.env, account));
+        // EPERM means a shortage only under a memlock limit of 0.
+        if finding.cause == Cause::Unknown && failure.errno == libc::EPERM {
+            return;
+        }
+        self.print_once(member, finding.cause, &message(member, failure, &finding));
+    }
+
+    pub fn over_quota(&self, member: &Member, failure: &Failure, quota: u32) {
+        let finding = qp_limit::over_quota(quota);
+        self.print_once(member, finding.cause, &message(member, failure, &finding));
+    }
+
+    /// Libraries retry in tight loops, and evidence is slow to gather, so later failures are
+    /// sampled.
+    fn is_worth_a_look(&self) -> bool {
+        const ALWAYS: u64 = 16;
+        let earlier = self.failures.fetch_add(1, Relaxed);
+        earlier < ALWAYS || earlier.is_power_of_two()
+    }
+
+    fn defer(&self, mut message: String) {
+        // Swapped, so that the old message is freed after the lock is released.
+        if let Ok(mut deferred) = self.deferred_message.try_lock() {
+            std::mem::swap(&mut *deferred, &mut message);
+        }
+        self.is_deferring.store(true, Relaxed);
+    }
+
+    pub fn print_deferred(&self, member: &Member) {
+        let Ok(message) = self
+            .deferred_message
+            .try_lock()
+            .map(|mut text| std::mem::take(&mut *text))
+        else {
+            return;
+        };
+        if self.is_deferring.load(Relaxed) {
+            self.print_once(member, Cause::BadAttribute, &message);
+        }
+    }
+
+    /// Once for each job, node and cause.
+    fn print_once(&self, member: &Member, cause: Cause, message: &str) {
+        let bit = 1 << cause as u32;
+        let seen_before = self.causes_seen.fetch_or(bit, Relaxed);
+        if seen_before & bit != 0 {
+            return;
+        }
+        // A job that is dying of a known cause frees what it held, so later failures look
+        // unexplained.
+        if cause == Cause::Unknown && (seen_before != 0 || job_has_named_a_cause(member)) {
+            return;
+        }
+        if !member.is_first(cause.id()) {
+            return;
+        }
+        stderr::write(message);
+        if let Some(folder) = &member.folder {
+            failures::add(folder, &member.identity, cause.id(), message);
+        }
+    }
+
+    /// Warns once when an adapter is 90% full. `peak` is the job's new peak on this node.
+    pub fn at_new_peak(
+        &self,
+        member: &Member,
+        account: &Account,
+        device: OpenDevice,
+        peak: u32,
+        max_qp: u32,
+    ) {
+        /// How often the kernel is asked for the adapter's count in a job's life.
+        const MOST_LOOKS: u32 = 200;
+        if max_qp == 0 || self.has_warned.load(Relaxed) {
+            return;
+        }
+        if peak != 1 && !peak.is_multiple_of(max_qp.div_ceil(MOST_LOOKS)) {
+            return;
+        }
+        let adapter = device.name();
+        let this_job = account.job_qps_on(&adapter);
+        let all = netlink::qps_on(&adapter).unwrap_or(0).max(this_job);
+        if all * 10 < u64::from(max_qp) * 9 {
+            return;
+        }
+        let has_warned = self.has_warned.swap(true, Relaxed);
+        if !has_warned && member.is_first("nearly-full") {
+            let (host, all, most, this_job) = (
+                identity::host_name(),
+                count(all),
+                count(max_qp.into()),
+                count(this_job),
+            );
+            stderr::write(&format!(
+                "qpguard: node {host} is nearly out of queue pairs on {adapter}: \
+                 {all} of {most} are in use, {this_job} by this job\n"
+            ));
+        }
+    }
+}
+
+fn message(member: &Member, failure: &Failure, finding: &Finding) -> String {
+    finding.message(
+        &identity::host_name(),
+        &failure.circumstance(member.identity.rank),
+    )
+}
+
+fn job_has_named_a_cause(member: &Member) -> bool {
+    let Some(notes) = member.notes() else {
+        return false;
+    };
+    Cause::ALL
+        .iter()
+        .any(|cause| notes.read(cause.id()).is_some())
+}

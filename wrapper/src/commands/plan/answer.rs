@@ -1,0 +1,93 @@
+//! What `plan` finds, for people and for programs, and the pieces that its reports share.
+
+use crate::cli::PlanArguments;
+use crate::config::setup::SetupError;
+use crate::quote;
+use qpguard_planner::env::Variable;
+use serde_json::Value;
+use std::ffi::OsString;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Fits,
+    Changed,
+    DoesNotFit,
+    Unknown,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fits => "fits",
+            Self::Changed => "changed",
+            Self::DoesNotFit => "does-not-fit",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+pub struct Answer {
+    pub verdict: Verdict,
+    pub text: String,
+    pub json: Value,
+    /// What the wrapper would set.
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error(transparent)]
+    InUsersFile(SetupError),
+    #[error("{0}; --config /dev/null does without the file")]
+    InSitesFile(SetupError),
+    #[error("--nodes is above --ranks")]
+    MoreNodesThanRanks,
+    #[error("give --nodes or --ranks-per-node")]
+    NoLayout,
+    #[error("{}: no such program", .0.to_string_lossy())]
+    NoSuchProgram(OsString),
+    #[error("give --stack NAME, or the program after `--`")]
+    NoStack,
+    #[error("{0}")]
+    MissingTransport(String),
+    #[error("no usable adapter here has hardware contexts: give --contexts N and --cores N")]
+    NoContexts,
+    #[error("give --cores N, the cores of a node")]
+    NoCores,
+}
+
+pub fn variables_as_json(variables: &[Variable]) -> Value {
+    variables
+        .iter()
+        .map(|variable| (variable.name.as_str(), variable.value.as_str()))
+        .collect()
+}
+
+/// `[########------]`, full at the limit and with `>` beyond it.
+pub fn bar(demand: u64, limit: u64) -> String {
+    const WIDTH: u128 = 24;
+    let filled = (u128::from(demand) * WIDTH)
+        .div_ceil(limit.max(1).into())
+        .min(WIDTH);
+    let end = if demand > limit { '>' } else { ']' };
+    format!(
+        "[{}{}{end}",
+        "#".repeat(filled as usize),
+        "-".repeat((WIDTH - filled) as usize)
+    )
+}
+
+/// The wrapper with `options`, and the program if we know it.
+pub fn line_to_paste(arguments: &PlanArguments, options: &[String]) -> String {
+    let mut line = format!("mpirun -n {} qpguard", arguments.ranks);
+    for option in options {
+        line += &format!(" {}", quote::sh_argument(option));
+    }
+    for word in &arguments.command {
+        line += &format!(" {}", quote::sh_argument(&word.to_string_lossy()));
+    }
+    if arguments.command.is_empty() {
+        line += " ./app";
+    }
+    line
+}

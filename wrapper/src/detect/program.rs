@@ -1,0 +1,142 @@
+//! The steps of examining a program, and the caching of the result.
+
+use super::elf::Elf;
+use super::failures::Failures;
+use super::libraries::Libraries;
+use super::search::find_executable;
+use super::survey::Survey;
+use super::{mpich, open_mpi, ucx};
+use crate::node::cache::{self, Answer};
+use crate::preload::list::is_address_sanitizer;
+use qpguard_planner::env::Env;
+use qpguard_planner::program::{Feature, Mpi, Program};
+use qpguard_planner::psm_library::Library;
+use std::ffi::OsStr;
+use std::path::Path;
+
+/// The variables that steer the search, and so are part of the cache's key.
+const STEERING: [&str; 15] = [
+    "PATH",
+    "HOME",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "OPAL_PREFIX",
+    "OPAL_SYSCONFDIR",
+    "OMPI_MCA_mca_base_param_files",
+    "OMPI_MCA_mca_param_files",
+    "OMPI_MCA_mca_base_param_file_prefix",
+    "OMPI_MCA_mca_base_envar_file_prefix",
+    "OMPI_MCA_mca_base_component_path",
+    "UCX_CONFIG_DIR",
+    "MV2_USER_CONFIG",
+    "MV2_IGNORE_USER_CONFIG",
+    "MV2_IGNORE_SYSTEM_CONFIG",
+];
+
+/// How the names of the calls that reach other jobs begin, in C and in Fortran.
+const SPAWNING_CALLS: [&str; 4] = [
+    "mpi_comm_spawn",
+    "mpi_comm_connect",
+    "mpi_comm_accept",
+    "mpi_comm_join",
+];
+
+/// Examines a program once for each node, until a file that the answer rests on changes. With no
+/// name, finds only the configuration files.
+pub fn program(name: Option<&OsStr>, env: &Env) -> Program {
+    let path = name.and_then(|name| find_executable(name, env));
+    let steering = STEERING.map(|name| env.get(name));
+    let key = format!("{path:?} {:?} {steering:?}", std::env::current_dir().ok());
+    let found = cache::get("program", &key, || {
+        log::debug!("detecting the stack of {path:?}");
+        let failures = Failures::default();
+        let mut survey = Survey::new(env, &failures);
+        examine(&mut survey, path.as_deref());
+        if failures.any() {
+            return Err(survey.program);
+        }
+        Ok(Answer {
+            value: survey.program,
+            sources: survey.sources.into_values().collect(),
+        })
+    });
+    found.unwrap_or_else(|incomplete| incomplete)
+}
+
+fn examine(survey: &mut Survey, executable: Option<&Path>) {
+    let libraries = match executable {
+        Some(path) => examine_executable(survey, path),
+        None => Libraries::default(),
+    };
+    note_network_libraries(survey, &libraries);
+
+    let mut ucx_library = ucx::among(&libraries);
+    if open_mpi::is_among(&libraries) {
+        survey.program.mpi = Mpi::OpenMpi;
+        let components = open_mpi::examine(survey, &libraries);
+        ucx_library = ucx_library.or_else(|| open_mpi::ucx_of(survey, &components));
+        open_mpi::read_settings(survey, &libraries);
+    } else {
+        mpich::examine(survey, &libraries, executable);
+    }
+    if survey.program.mpi == Mpi::Unknown {
+        // A script most likely uses the installation whose tools are on the PATH.
+        let of_open_mpi = survey.libraries_of_tool("ompi_info");
+        open_mpi::read_settings(survey, &of_open_mpi);
+        ucx_library = ucx_library.or_else(|| ucx::among(&survey.libraries_of_tool("ucx_info")));
+    }
+    mpich::read_settings(survey, &libraries);
+    ucx::examine(survey, ucx_library.as_deref());
+}
+
+/// Returns its libraries.
+fn examine_executable(survey: &mut Survey, path: &Path) -> Libraries {
+    let Some(elf) = survey.elf(path) else {
+        return Libraries::default();
+    };
+    let mut libraries = Libraries::default();
+    if elf.loader.is_some() {
+        libraries = survey.libraries_of(path);
+    }
+    survey.program.spawns = imports_any(&elf, &SPAWNING_CALLS);
+    survey.program.refuses_preload = is_foreign(survey, &elf)
+        || libraries
+            .file_names()
+            .any(|name| is_address_sanitizer(name.as_bytes()));
+    libraries
+}
+
+fn imports_any(elf: &Elf, calls: &[&str]) -> bool {
+    elf.imports().any(|name| {
+        let name = name.to_ascii_lowercase();
+        calls.iter().any(|call| name.starts_with(call))
+    })
+}
+
+/// Another loader means another C library, against which the shim may not link.
+fn is_foreign(survey: &Survey, elf: &Elf) -> bool {
+    if !elf.is_native {
+        return true;
+    }
+    let Some(loader) = &elf.loader else {
+        return false;
+    };
+    let ours = survey.own_loader().and_then(|ours| survey.real_path(&ours));
+    survey.real_path(loader) != ours
+}
+
+fn note_network_libraries(survey: &mut Survey, libraries: &Libraries) {
+    if libraries.has("libnccl.") || libraries.has("librccl.") {
+        survey.add_feature(Feature::Nccl);
+    }
+    // libfabric and Open MPI load the PSM libraries whether or not they will use them.
+    if libraries.has("libfabric.") || open_mpi::is_among(libraries) {
+        return;
+    }
+    if libraries.has("libpsm_infinipath.") {
+        survey.add_feature(Feature::Psm(Library::Psm));
+    }
+    if libraries.has("libpsm2.") {
+        survey.add_feature(Feature::Psm(Library::Psm2));
+    }
+}

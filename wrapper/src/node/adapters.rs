@@ -1,0 +1,134 @@
+//! Describes this node's adapters, from sysfs, libibverbs and the rdma cgroup.
+
+use super::cache::{self, Answer};
+use super::child;
+use qpguard_host::cgroup::{self, RdmaResource};
+use qpguard_host::sys::file;
+use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
+use qpguard_host::verbs::{self, abi};
+use qpguard_planner::fabric::{Adapter, Capabilities};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::process::Command;
+
+const TOPIC: &str = "adapters";
+
+/// What libibverbs said of each adapter that answered, by name.
+type Answers = BTreeMap<String, Capabilities>;
+
+pub fn describe(listed: &[SysfsAdapter], sysfs: &Sysfs) -> Vec<Adapter> {
+    if listed.is_empty() {
+        return Vec::new();
+    }
+    let answers = cached_query(listed);
+    let limits = cgroup::rdma_limits(sysfs);
+    let mut described = Vec::new();
+    for adapter in listed {
+        let on_objects = limits
+            .iter()
+            .filter(|limit| limit.is_on(&adapter.name, RdmaResource::Objects));
+        described.push(Adapter {
+            name: adapter.name.clone(),
+            capabilities: answers.get(&adapter.name).copied(),
+            active_ports: adapter.active_ports().count() as u64,
+            is_ethernet: adapter.active_ports().all(|port| port.is_ethernet)
+                && adapter.ports.iter().any(|port| port.is_ethernet),
+            cgroup_objects: on_objects.map(|limit| limit.max).min(),
+        });
+    }
+    described
+}
+
+/// Saves every user's first job the query.
+pub fn publish(listed: &[SysfsAdapter]) {
+    if listed.is_empty() {
+        return;
+    }
+    cached_query(listed);
+    if let Err(error) = cache::publish(TOPIC, &cache_key(listed)) {
+        log::debug!("the adapters' limits are not published: {error}");
+    }
+}
+
+fn cache_key(listed: &[SysfsAdapter]) -> String {
+    let boot = file::read("/proc/sys/kernel/random/boot_id");
+    let folders: Vec<_> = listed.iter().map(|adapter| &adapter.folder).collect();
+    format!("{boot:?} {folders:?}")
+}
+
+/// An adapter's answer holds for the boot. One that gave none is asked again at each launch, since
+/// the failure may be one job's alone, as in a container.
+fn cached_query(listed: &[SysfsAdapter]) -> Answers {
+    let key = cache_key(listed);
+    let names: Vec<&str> = listed.iter().map(|adapter| adapter.name.as_str()).collect();
+    if let Some(answers) = cache::published::<Answers>(TOPIC, &key)
+        && unanswered(&names, &answers).is_empty()
+    {
+        return answers;
+    }
+
+    let mut has_asked = false;
+    let Ok(mut answers) = cache::get(TOPIC, &key, || {
+        has_asked = true;
+        Ok::<_, Infallible>(Answer {
+            value: query_in_child(&names),
+            sources: Vec::new(),
+        })
+    });
+    let missing = unanswered(&names, &answers);
+    if has_asked || missing.is_empty() {
+        return answers;
+    }
+    let more = query_in_child(&missing);
+    if !more.is_empty() {
+        answers.extend(more);
+        cache::put(
+            TOPIC,
+            &key,
+            &Answer {
+                value: &answers,
+                sources: Vec::new(),
+            },
+        );
+    }
+    answers
+}
+
+fn unanswered<'a>(names: &[&'a str], answers: &Answers) -> Vec<&'a str> {
+    names
+        .iter()
+        .copied()
+        .filter(|name| !answers.contains_key(*name))
+        .collect()
+}
+
+/// In a child, so that no driver can crash us or leave anything open.
+fn query_in_child(names: &[&str]) -> Answers {
+    log::debug!("querying the adapters {names:?}");
+    let mut command = Command::new("/proc/self/exe");
+    command.args(["query-adapters", "--"]).args(names);
+    let output = child::output(&mut command).unwrap_or_else(|error| {
+        log::debug!("the query of the adapters failed: {error}");
+        String::new()
+    });
+    // Providers may print to stdout first.
+    let last_line = output.lines().last().unwrap_or_default();
+    serde_json::from_str(last_line).unwrap_or_default()
+}
+
+/// The child's side of the query: what it prints.
+pub fn query(names: &[String]) -> String {
+    let mut answers = Answers::new();
+    for name in names {
+        let Some(found) = verbs::query::adapter_named(name) else {
+            continue;
+        };
+        let capabilities = Capabilities {
+            max_qp: found.max_qp.try_into().unwrap_or(0),
+            vendor: Some(found.vendor_id),
+            has_xrc: Some(found.device_cap_flags & abi::DEVICE_XRC != 0),
+        };
+        answers.insert(name.clone(), capabilities);
+    }
+    format!("\n{}\n", serde_json::json!(answers))
+}

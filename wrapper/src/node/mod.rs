@@ -1,0 +1,6 @@
+//! What the executable learns about this node, and the cache in which its ranks share that.
+
+pub mod adapters;
+pub mod cache;
+pub mod child;
+pub mod snapshot;

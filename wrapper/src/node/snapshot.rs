@@ -1,0 +1,110 @@
+//! The node as it is now, for `status` and `doctor`.
+
+use super::adapters;
+use qpguard_diagnosis::cause::Cause;
+use qpguard_diagnosis::rules::qp_limit;
+use qpguard_host::cgroup::{self, RdmaLimit};
+use qpguard_host::ledger::{self, JobReport};
+use qpguard_host::sysfs::Sysfs;
+use qpguard_host::{failures, identity, netlink, psm, user_folders};
+use qpguard_planner::env::Env;
+use qpguard_planner::fabric::Adapter;
+use qpguard_planner::psm::supply::Unit;
+
+pub struct AdapterState {
+    pub name: String,
+    pub active_ports: u64,
+    /// In use, by anyone.
+    pub qps: Option<u64>,
+    pub max_qp: Option<u64>,
+    pub contexts: Option<Unit>,
+}
+
+pub struct RunningJob {
+    pub uid: u32,
+    pub report: JobReport,
+}
+
+pub struct FailureCount {
+    pub cause: Cause,
+    /// The messages printed for it since the node booted.
+    pub times: u64,
+}
+
+pub struct Snapshot {
+    pub host: String,
+    pub adapters: Vec<AdapterState>,
+    pub cgroup: Vec<RdmaLimit>,
+    /// Those of all users whose ledgers we may read.
+    pub jobs: Vec<RunningJob>,
+    /// One for each cause.
+    pub failures: Vec<FailureCount>,
+}
+
+impl Snapshot {
+    pub fn take(env: &Env) -> Self {
+        let sysfs = Sysfs::of(env);
+        let no_failures = Cause::ALL
+            .iter()
+            .map(|&cause| FailureCount { cause, times: 0 });
+        let mut snapshot = Self {
+            host: identity::host_name(),
+            adapters: Vec::new(),
+            cgroup: cgroup::rdma_limits(&sysfs),
+            jobs: Vec::new(),
+            failures: no_failures.collect(),
+        };
+        snapshot.add_users();
+        snapshot.add_adapters(&sysfs);
+        snapshot
+    }
+
+    /// A sentence on the job that holds most of the `all` QPs in use on an adapter, if one does.
+    pub fn top_consumer(&self, adapter: &str, all: u64) -> Option<String> {
+        let reports: Vec<&JobReport> = self.jobs.iter().map(|job| &job.report).collect();
+        qp_limit::top_consumer(&reports, adapter, all)
+    }
+
+    fn add_users(&mut self) {
+        for folder in user_folders::all() {
+            for report in ledger::live_jobs(&folder) {
+                self.jobs.push(RunningJob {
+                    uid: folder.uid,
+                    report,
+                });
+            }
+            for count in &mut self.failures {
+                count.times = count
+                    .times
+                    .saturating_add(failures::count(&folder, count.cause.id()));
+            }
+        }
+    }
+
+    fn add_adapters(&mut self, sysfs: &Sysfs) {
+        let listed = sysfs.adapters().unwrap_or_default();
+        let usage = netlink::usage();
+        for (adapter, described) in listed.iter().zip(adapters::describe(&listed, sysfs)) {
+            let by_kernel = usage.iter().find(|usage| usage.adapter == adapter.name);
+            self.adapters.push(AdapterState {
+                qps: self.qps_in_use(&described, by_kernel.map(|usage| usage.qps)),
+                max_qp: described.max_qp(),
+                active_ports: described.active_ports,
+                contexts: psm::unit(adapter),
+                name: described.name,
+            });
+        }
+    }
+
+    /// The kernel's count, or the ledgers' where the kernel misses some.
+    fn qps_in_use(&self, adapter: &Adapter, by_kernel: Option<u64>) -> Option<u64> {
+        let by_ledgers = qp_limit::held_by(self.jobs.iter().map(|job| &job.report), &adapter.name);
+        // The kernel does not count QPs made through DEVX, which only mlx5 has.
+        let kernel_counts_all = by_kernel.is_some() && !adapter.name.starts_with("mlx5");
+        if kernel_counts_all || by_ledgers == 0 {
+            return by_kernel;
+        }
+        let by_ledgers = by_ledgers.min(adapter.max_qp().unwrap_or(u64::MAX));
+        Some(by_ledgers.max(by_kernel.unwrap_or(0)))
+    }
+}
