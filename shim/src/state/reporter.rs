@@ -38,6 +38,8 @@ impl Reporter {
         self.has_made_a_qp.store(true, Relaxed);
     }
 
+    /// Names the cause of a failed verb, if it may be a shortage. A bad attribute needs no look at
+    /// the node, and waits until exit, since libraries find an adapter's limits by failing.
     pub fn failed(&self, member: &Member, account: Option<&Account>, failure: &Failure) {
         log::debug!("{}", failure.circumstance(member.identity.rank));
         if let Some(finding) = bad_attribute::find(failure, &Evidence::default()) {
@@ -95,6 +97,12 @@ impl Reporter {
 
     /// Once for each job, node and cause.
     fn print_once(&self, member: &Member, cause: Cause, message: &str) {
+        const {
+            assert!(
+                Cause::ALL.len() <= 64,
+                "each cause has a bit in `causes_seen`"
+            )
+        };
         let bit = 1 << cause as u32;
         let seen_before = self.causes_seen.fetch_or(bit, Relaxed);
         if seen_before & bit != 0 {

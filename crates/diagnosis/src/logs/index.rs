@@ -69,16 +69,17 @@ impl Index {
             .flatten()
             .map(Matcher::new)
             .collect();
-        let mut owners = BTreeMap::from([(OWN_MESSAGE, Vec::new())]);
+        let mut matchers_by_anchor = BTreeMap::from([(OWN_MESSAGE, Vec::new())]);
         for (number, matcher) in matchers.iter().enumerate() {
             for anchor in anchors_of(matcher.phrase.text) {
-                owners.entry(anchor).or_default().push(number);
+                matchers_by_anchor.entry(anchor).or_default().push(number);
             }
         }
+        // The search numbers the anchors in the order of the map's keys, and so does this list.
         // The longest anchor at a place wins, so it also stands for those that it begins with.
         let mut matchers_of_anchor = Vec::new();
-        for anchor in owners.keys() {
-            let beginnings = owners
+        for anchor in matchers_by_anchor.keys() {
+            let beginnings = matchers_by_anchor
                 .iter()
                 .filter(|(other, _)| anchor.starts_with(**other));
             matchers_of_anchor.push(
@@ -90,7 +91,7 @@ impl Index {
         let anchors = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::DFA))
             .match_kind(MatchKind::LeftmostLongest)
-            .build(owners.keys())
+            .build(matchers_by_anchor.keys())
             .expect("a hundred short patterns fit");
         Self {
             matchers,

@@ -63,6 +63,7 @@ fn in_light_of(
     ruled_out: &[Cause],
 ) -> Vec<(Cause, Confidence)> {
     let mut meaning = still_standing(sighting, ruled_out);
+    // qpguard has ruled out what this line suggests, and found nothing in its place.
     let lost_a_cause = meaning.len() < sighting.meaning().len();
     if lost_a_cause && established.contains(&Cause::Unknown) {
         return vec![(Cause::Unknown, Confidence::Possible)];

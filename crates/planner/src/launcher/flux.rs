@@ -1,4 +1,4 @@
-//! Flux. It gives no local count.
+//! Flux. It gives no local count, so we know that only for a job of one node.
 
 use super::declaration::{Launcher, by_node_count, count};
 use crate::env::Env;

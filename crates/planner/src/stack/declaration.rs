@@ -14,8 +14,8 @@ pub struct Stack {
     pub offer: fn(&JobFacts) -> Offer,
     /// The variables with which a user chooses adapters. `--route spread` sets the first.
     pub device_variables: &'static [&'static str],
-    /// Whether that variable takes `adapter:port`, and not the adapter alone.
-    pub names_port: bool,
+    /// Whether the first of them takes `adapter:port`, and not the adapter alone.
+    pub device_includes_port: bool,
     /// For a stack that pins each rank to a core: the spellings of the switch that stops it.
     pub affinity_variables: &'static [&'static str],
     /// Whether it reaches Omni-Path through libfabric, and there takes contexts in place of QPs.
@@ -26,7 +26,7 @@ impl Stack {
     /// The variable that holds a rank to one adapter and port.
     pub fn select_device(&self, adapter: &str, port: u32) -> Option<Variable> {
         let name = self.device_variables.first()?;
-        if self.names_port {
+        if self.device_includes_port {
             return Some(Variable::new(name, format!("{adapter}:{port}")));
         }
         Some(Variable::new(name, adapter))

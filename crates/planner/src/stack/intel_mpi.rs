@@ -15,7 +15,7 @@ pub const STACK: Stack = Stack {
     may_be_used,
     offer,
     device_variables: &[ucx::DEVICES, "FI_MLX_DEVICES"],
-    names_port: true,
+    device_includes_port: true,
     affinity_variables: &[],
     is_over_libfabric: true,
 };

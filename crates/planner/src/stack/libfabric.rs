@@ -19,7 +19,7 @@ pub const STACK: Stack = Stack {
         "FI_VERBS_IFACE",
         "MPIR_CVAR_CH4_OFI_PREF_NIC",
     ],
-    names_port: false,
+    device_includes_port: false,
     affinity_variables: &[],
     is_over_libfabric: true,
 };

@@ -13,7 +13,7 @@ pub const STACK: Stack = Stack {
     may_be_used,
     offer,
     device_variables: &["VIADEV_DEVICE"],
-    names_port: false,
+    device_includes_port: false,
     affinity_variables: &["VIADEV_USE_AFFINITY", "VIADEV_ENABLE_AFFINITY"],
     is_over_libfabric: false,
 };

@@ -14,7 +14,7 @@ pub const STACK: Stack = Stack {
     may_be_used,
     offer,
     device_variables: &["MV2_IBA_HCA", "MV2_NUM_HCAS"],
-    names_port: false,
+    device_includes_port: false,
     affinity_variables: &["MV2_ENABLE_AFFINITY"],
     is_over_libfabric: false,
 };

@@ -50,7 +50,8 @@ impl Offer {
         }
     }
 
-    /// For a stack with two configurations, and one setting that chooses.
+    /// For a stack with two configurations, and one setting that chooses. It runs as `current` if
+    /// left alone.
     pub fn of_two(current: Configuration, other: Configuration, pinned_by: Option<String>) -> Self {
         Self {
             alternatives: vec![other],

@@ -14,7 +14,7 @@ pub const STACK: Stack = Stack {
     may_be_used,
     offer,
     device_variables: &["PSM3_NIC", "PSM3_MULTIRAIL"],
-    names_port: false,
+    device_includes_port: false,
     affinity_variables: &[],
     is_over_libfabric: false,
 };
@@ -38,6 +38,7 @@ fn offer(facts: &JobFacts) -> Offer {
     };
     let rc = Configuration {
         label: "UD and RC".into(),
+        transport: Transport::Rc,
         variables: vec![Variable::new(RDMA, 2)],
         model: model(facts, Formula::fixed(1).plus(1, Per::RemotePeer)),
         drawback: "a queue pair for each peer",

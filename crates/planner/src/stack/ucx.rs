@@ -16,7 +16,7 @@ pub const STACK: Stack = Stack {
     may_be_used,
     offer,
     device_variables: &[DEVICES],
-    names_port: true,
+    device_includes_port: true,
     affinity_variables: &[],
     is_over_libfabric: false,
 };

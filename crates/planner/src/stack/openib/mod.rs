@@ -25,7 +25,7 @@ pub const STACK: Stack = Stack {
         "OMPI_MCA_btl_openib_if_include",
         "OMPI_MCA_btl_openib_if_exclude",
     ],
-    names_port: true,
+    device_includes_port: true,
     affinity_variables: &[],
     is_over_libfabric: false,
 };
