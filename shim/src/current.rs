@@ -69,6 +69,5 @@ extern "C" fn at_exit() {
         if let Some(rank) = existing() {
             rank.finish();
         }
-        crate::hydra::pmi_finalize();
     });
 }

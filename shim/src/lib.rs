@@ -2,7 +2,8 @@
 //! fails.
 //!
 //! A call goes one way through three layers. The exported [`hooks`] hand it to the [`router`],
-//! which makes the [`real`] call and updates the process's [`state`].
+//! which makes the [`real`] call and updates the process's [`state`]. The hooks on MPI's start
+//! go to [`startup`] instead, which gets the rank its settings.
 //!
 //! Nothing here may panic, change errno, or hold a lock across a real verb. Hooks work before the
 //! constructor has run and after the exit handler has.
@@ -22,8 +23,6 @@ mod ffi;
 #[allow(unsafe_code)]
 mod hooks;
 #[allow(unsafe_code)]
-mod hydra;
-#[allow(unsafe_code)]
 mod load;
 mod logger;
 #[allow(unsafe_code)]
@@ -31,4 +30,8 @@ mod real;
 mod rings;
 #[allow(unsafe_code)]
 mod router;
+#[allow(unsafe_code)]
+mod startup;
 mod state;
+#[allow(unsafe_code)]
+mod weak_references;

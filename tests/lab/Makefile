@@ -9,7 +9,10 @@ all: demo guest alltoall.mpich gather.openmpi settings.openmpi settings.mpich sp
 all: psm-open psm2-open observe observe.asan hello.musl killer other-preload.so lazy-plugin.so
 all: verbs churn shuffle pool-hazards hazard-threads hazard-fork hazard-constructor hazard-plugin
 all: weak-probe environment-watcher future-provider mock-verbs/verbs mock-verbs/regions
-bench: all race mock-verbs/hooks pingpong.openmpi pingpong.mpich
+all: ring.openmpi ring.mpich spawner.mpich put.openmpi alltoall-static.mpich start-watcher
+all: alltoall-mpif.openmpi alltoall-f08.openmpi alltoall-mpif.mpich alltoall-f08.mpich
+all: profiler.so serial-mpi.so mpi-probe mpi-probe.lazy
+bench: all race mock-verbs/hooks pingpong.openmpi pingpong.mpich starts-mpi.mpich empty-start.so
 
 # The mock mlx5 fabric.
 MLX5 := $(ROOT)/tests/lab/mlx5
@@ -49,9 +52,24 @@ mock-verbs/%: %.c client.h mock-verbs/libibverbs.so.1
 	mpicc.mpich $(CFLAGS) -Wno-stringop-overflow $< -o $@
 spawner.openmpi: settings.c
 	mpicc.openmpi $(CFLAGS) -DSPAWNS $< -o $@
+spawner.mpich: ring.c
+	mpicc.mpich $(CFLAGS) -DSPAWNS $< -o $@
+alltoall-static.mpich: alltoall.c
+	$(CC) -O2 -w $< -o $@ -s $(shell pkg-config --cflags mpich) -l:libmpich.a -lhwloc -lucp -lucs -lm
+alltoall-mpif.%: alltoall.F90
+	mpif90.$* -w -fallow-argument-mismatch $< -o $@
+alltoall-f08.%: alltoall.F90
+	mpif90.$* -DF08 $< -o $@
+FOR_TOOL = -O2 -w $< -o $@ -I$(TOOLS)/$(@D)/include -L$(TOOLS)/$(@D)/lib -Wl,-rpath,$(TOOLS)/$(@D)/lib,--allow-shlib-undefined
 %/alltoall: alltoall.c
 	mkdir -p $(@D)
-	$(CC) -O2 -w $< -o $@ -I$(TOOLS)/$*/include -L$(TOOLS)/$*/lib -lmpi -Wl,-rpath,$(TOOLS)/$*/lib,--allow-shlib-undefined
+	$(CC) $(FOR_TOOL) -lmpi
+openmpi/ring: ring.c openmpi/alltoall
+	$(CC) $(FOR_TOOL) -lmpi
+openmpi/alltoall-mpif: alltoall.F90 openmpi/alltoall
+	gfortran $(FOR_TOOL) -fallow-argument-mismatch -lmpi_mpifh
+openmpi/alltoall-f08: alltoall.F90 openmpi/alltoall
+	gfortran $(FOR_TOOL) -DF08 -lmpi_usempif08 -lmpi_mpifh
 
 # Other programs.
 %.so: %.c
@@ -60,6 +78,9 @@ spawner.openmpi: settings.c
 	$(CC) $(CFLAGS) -fsanitize=address $< -o $@
 %.musl: %.c
 	musl-gcc $(CFLAGS) $< -o $@
+mpi-probe: CFLAGS += -Wl,-z,relro,-z,now
+mpi-probe.lazy: mpi-probe.c
+	$(CC) $(CFLAGS) $< -o $@ -Wl,-z,norelro,--hash-style=sysv
 psm-open: psm-open.c
 	$(CC) $(CFLAGS) $< -o $@ -lpsm_infinipath
 psm2-open: psm-open.c
@@ -71,6 +92,6 @@ plugin.so: LDLIBS := -libverbs
 hazard-constructor: hazard-constructor.c plugin.so
 	$(CC) $(CFLAGS) $< -o $@ -Wl,--no-as-needed $(CURDIR)/plugin.so
 # Each of these is a program and its library in one file.
-environment-watcher future-provider: %: %.c
+environment-watcher future-provider start-watcher: %: %.c
 	$(CC) $(CFLAGS) -DLIBRARY -shared -fPIC $< -o $@.so -Wl,-soname,$@.so
 	$(CC) $(CFLAGS) $< -o $@ $@.so -Wl,-rpath,'$$ORIGIN'

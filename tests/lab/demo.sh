@@ -20,9 +20,9 @@ demo() {
   dies_of_refusal openmpi $HOSTS alltoall.openmpi
   show 1 'UCX  ERROR'
 
-  printf '\n== mpirun -x LD_PRELOAD=libqpguard.so ./alltoall\n'
+  printf '\n== mpirun qpguard --mode observe ./alltoall\n'
   mlx5_fabric $SMALL
-  dies_of_refusal openmpi $HOSTS -x LD_PRELOAD="$SHIM" alltoall.openmpi
+  dies_of_refusal openmpi $HOSTS qpguard --mode observe alltoall.openmpi
   stderr_has '[qp-limit]'
   show 5 '^(qpguard: \[|  (in use|firmware|ruled out|fix) )'
 

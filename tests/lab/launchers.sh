@@ -13,6 +13,13 @@ job() {
   return $result
 }
 
+# launch COMMAND...: like `job`, behind the words in $BEFORE_LAUNCHER.
+launch() {
+  local before
+  read -r -a before <<<"${BEFORE_LAUNCHER:-}"
+  job "${before[@]}" "$@"
+}
+
 # even_hosts NODES RANKS_ON_EACH: prints a host list.
 even_hosts() {
   seq --separator , --format "n%g:$2" "$1"
@@ -20,26 +27,26 @@ even_hosts() {
 
 openmpi() {
   start_nodes "$1"
-  job mpirun.openmpi --mca plm_rsh_agent node-ssh --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc \
+  launch mpirun.openmpi --mca plm_rsh_agent node-ssh --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc \
     --mca mpi_yield_when_idle 1 --bind-to none -H "$@"
 }
 
 mpich() {
   start_nodes "$1"
-  job mpirun.mpich -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts "$@"
+  launch mpirun.mpich -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts "$@"
 }
 
 # Open MPI 5 from conda-forge, with the current UCX.
 openmpi5() {
   start_nodes "$1"
-  job "$TOOLS/openmpi/bin/mpirun" --prtemca plm_ssh_agent "$(command -v node-ssh)" \
+  launch "$TOOLS/openmpi/bin/mpirun" --prtemca plm_ssh_agent "$(command -v node-ssh)" \
     --prtemca plm_ssh_no_tree_spawn 1 --mca mpi_yield_when_idle 1 --bind-to none -H "$@"
 }
 
 # hydra_of TOOL HOSTS COMMAND...
 hydra_of() {
   start_nodes "$2"
-  job "$TOOLS/$1/bin/mpiexec.hydra" -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts "${@:2}"
+  launch "$TOOLS/$1/bin/mpiexec.hydra" -launcher ssh -launcher-exec "$(command -v node-ssh)" -hosts "${@:2}"
 }
 
 mpich5() {
@@ -51,11 +58,12 @@ mvapich4() {
 }
 
 intel_mpi() {
-  local root=$TOOLS/intelmpi
+  local prefix=$TOOLS/intelmpi
   start_nodes "$1"
   tr , '\n' <<<"$1" >"$HOME/machines"
-  I_MPI_ROOT=$root FI_PROVIDER_PATH=$root/lib LD_LIBRARY_PATH=$root/lib I_MPI_PIN=0 job "$root/bin/mpiexec.hydra" \
-    -bootstrap ssh -bootstrap-exec "$(command -v node-ssh)" -machinefile "$HOME/machines" "${@:2}"
+  I_MPI_ROOT=$prefix FI_PROVIDER_PATH=$prefix/lib LD_LIBRARY_PATH=$prefix/lib I_MPI_PIN=0 \
+    launch "$prefix/bin/mpiexec.hydra" -bootstrap ssh -bootstrap-exec "$(command -v node-ssh)" \
+    -machinefile "$HOME/machines" "${@:2}"
 }
 
 # Debian's own configuration file switches these stacks of Open MPI off.
@@ -78,6 +86,10 @@ as_rank() {
     OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_LOCAL_RANK=0 "${@:3}"
 }
 
+# With the limit, these state all that the choice for the job below depends on, so that a lone rank makes it.
+# shellcheck disable=SC2034 # for the scenarios
+NO_RENDEZVOUS=(--transport rc --ranks-per-node 28)
+
 # Rank 0 of a job that needs two receive queues on an adapter of 262,144 QPs. The arguments are qpguard's.
 large_job() {
   as_rank 3584 128 qpguard --stack openib "$@" settings.mpich "$QUEUES" LD_PRELOAD
@@ -90,6 +102,22 @@ ranks() {
     PMIX_NAMESPACE=$launch OMPI_COMM_WORLD_SIZE=$(($1 * 2)) OMPI_MCA_orte_num_nodes=2 OMPI_COMM_WORLD_LOCAL_SIZE=$1 \
       OMPI_COMM_WORLD_RANK=$rank OMPI_COMM_WORLD_LOCAL_RANK=$rank "${@:2}" &
     pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || worst=$?; done
+  return "$worst"
+}
+
+# stand_ins HOSTS COMMAND...: starts ranks on the nodes as Open MPI would, at a fraction of its cost.
+stand_ins() {
+  local hosts host size=0 first=0 pid pids=() worst=0
+  start_nodes "$1"
+  IFS=, read -r -a hosts <<<"$1"
+  for host in "${hosts[@]}"; do size=$((size + ${host#*:})); done
+  local -x PMIX_NAMESPACE=${JOB:-$SRANDOM} OMPI_COMM_WORLD_SIZE=$size OMPI_MCA_orte_num_nodes=${#hosts[@]}
+  for host in "${hosts[@]}"; do
+    on "${host%:*}" "$ROOT/tests/lab/bin/stand-in-daemon" $first "${host#*:}" "${@:2}" &
+    pids+=($!)
+    first=$((first + ${host#*:}))
   done
   for pid in "${pids[@]}"; do wait "$pid" || worst=$?; done
   return "$worst"

@@ -11,7 +11,6 @@ install_product() {
   export SHIM=$PREFIX/lib/libqpguard.so HOOKS=$PREFIX/share/qpguard
   install -D -t "$PREFIX/bin" "$built/qpguard"
   install -D -t "$PREFIX/lib" "$built/libqpguard.so"
-  install -D -t "$HOOKS" "$checkout/scripts/fork-agent"
   install -D -t "$HOOKS/slurm" "$checkout"/scripts/slurm/*
   install -D -t "$HOOKS/gridengine" "$checkout"/scripts/gridengine/*
 }

@@ -24,3 +24,13 @@ plan_covers() {
   echo "$2, $4 nodes of $5: $1 taken, $for_program planned, $for_stack with --stack"
   holds "$for_program == $1 && $for_stack >= $1"
 }
+
+# How many launches have a rendezvous's files in the home.
+rendezvous_files() {
+  find "$HOME" -name '.qpguard-rendezvous-*' | wc -l
+}
+
+# has_answers COUNT: whether the open rendezvous has that many.
+has_answers() {
+  [[ $(find "$HOME/.cache" -path '*.answers/*' 2>/dev/null | wc -l) == "$1" ]]
+}

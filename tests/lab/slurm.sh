@@ -30,7 +30,7 @@ TaskPlugin=task/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 MailProg=/bin/true
 $(printf '%s\n' "${@:3}")
 NodeName=n[1-$1] Port=[16821-$((16820 + $1))] CPUs=$2

@@ -11,7 +11,7 @@ test_a_short_last_node_gets_what_the_full_ones_get() {
 
 test_an_open_mpi_that_may_use_either_stack_gets_the_settings_of_both() {
   use_openib
-  OMPI_MCA_pml=ob1,ucx succeeds openmpi n1:2,n2:2 qpguard --max-qps 12 settings.openmpi "$QUEUES" UCX_NUM_EPS
+  OMPI_MCA_pml=ob1,ucx succeeds openmpi n1:2,n2:2 qpguard --max-qps 8 settings.openmpi "$QUEUES" UCX_NUM_EPS
   stdout_lacks unset
 }
 
@@ -21,36 +21,25 @@ test_components_that_the_installation_switches_off_are_not_planned_for() {
   stderr_is_empty
 }
 
-test_a_script_gets_the_mild_settings_of_every_stack_that_its_launcher_allows() {
+test_without_the_shim_a_script_gets_the_low_risk_settings_of_every_stack_that_its_launcher_allows() {
   put_script ./job "settings.mpich $QUEUES UCX_NUM_EPS"
-  succeeds openmpi n1:2,n2:2 qpguard --max-qps 12 ./job
+  succeeds openmpi n1:2,n2:2 qpguard --no-preload --max-qps 8 ./job
   stdout_lacks unset
   stderr_has 'if this job uses openib'
-  succeeds mpich n1:2,n2:2 qpguard --max-qps 12 ./job
+  succeeds mpich n1:2,n2:2 qpguard --no-preload --max-qps 8 ./job
   stdout_lines 4 "$QUEUES=unset UCX_NUM_EPS=257"
 }
 
-# These programs never start MPI, and must still exit cleanly after the wrapper has talked to Hydra.
-test_hydras_process_map_decides() {
-  # Two ranks on a node need 14 QPs; all six on one would need 42.
-  succeeds mpich n1:2,n2:2,n3:2 qpguard --max-qps 20 settings.mpich UCX_NUM_EPS
-  stdout_lines 6 UCX_NUM_EPS=unset
-  stderr_is_empty
-  succeeds mpich n1:1,n2:4,n3:1 qpguard --max-qps 20 settings.mpich UCX_NUM_EPS
-  stdout_lines 6 UCX_NUM_EPS=257
+test_a_guess_is_warned_about_only_if_no_stack_fits() {
+  local guess=(as_rank 16384 128 qpguard --dry-run --max-qps 5000)
+  succeeds "${guess[@]}" true
+  stderr_lacks 'It may not fit'
+  UCX_TLS=rc succeeds "${guess[@]}" true
+  stderr_has 'It may not fit'
 }
 
-test_mpi_init_works_after_the_question_to_hydra() {
-  UCX_TLS=self,sm,rc succeeds mpich n1:4 qpguard --max-qps 5 alltoall.mpich
-  stdout_has 'alltoall ok ranks=4'
-  stderr_has 'is kept'
-}
-
-test_nothing_job_wide_changes_where_some_ranks_may_be_unwrapped() {
+test_a_program_that_can_spawn_is_left_alone() {
   use_openib
-  succeeds openmpi n1:2,n2:2 -n 2 qpguard --max-qps 12 settings.openmpi "$QUEUES" : -n 2 -H n2:2 true
-  stdout_lines 2 "$QUEUES=unset"
-  stderr_has 'several programs'
   succeeds openmpi n1:2,n2:2 qpguard --max-qps 12 spawner.openmpi "$QUEUES"
   stdout_lines 4 "$QUEUES=unset"
   stderr_has 'can spawn'

@@ -25,7 +25,7 @@ test_a_site_file_that_one_launch_could_not_read_is_read_by_the_next() {
 test_a_devinfo_file_that_one_launch_could_not_read_is_read_by_the_next() {
   put adapter.txt 'max_qp: 262144'
   exits 125 with_descriptors 4 qpguard --devinfo adapter.txt true
-  succeeds as_rank 3584 128 qpguard --devinfo adapter.txt --stack openib printenv "$QUEUES"
+  succeeds as_rank 3584 128 qpguard --devinfo adapter.txt --stack openib "${NO_RENDEZVOUS[@]}" printenv "$QUEUES"
   stdout_is "$TWO_QUEUES"
 }
 
@@ -88,7 +88,7 @@ test_an_adapter_that_has_answered_is_not_opened_again_for_one_that_has_not() {
 
 test_a_node_queries_its_adapters_once_and_leaves_nothing_open() {
   mlx5_fabric
-  local launch=(mpich n1:6 qpguard sh -c 'ls -l /proc/$$/fd')
+  local launch=(mpich n1:6 qpguard --stack ucx sh -c 'ls -l /proc/$$/fd')
   QPGUARD_LOG=debug succeeds "${launch[@]}"
   stderr_count 1 "querying the adapters"
   stdout_lacks uverbs

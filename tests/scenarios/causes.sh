@@ -49,7 +49,7 @@ test_mlx4s_translation_table_is_named_only_where_it_is_small() {
 test_the_shim_alone_names_the_cause_of_an_mpi_jobs_death() {
   use_openib
   mlx5_fabric max_qp=12
-  dies_of_refusal openmpi n1:2,n2:1 -x LD_PRELOAD="$SHIM" alltoall.openmpi
+  dies_of_refusal openmpi n1:2,n2:1 -x LD_PRELOAD="$SHIM" -x QPGUARD_MODE=observe alltoall.openmpi
   stderr_has 'qpguard: [qp-limit] node n1 is out of queue pairs on mlx5_0' ' of 12: this job 1' 'is unlimited'
 }
 

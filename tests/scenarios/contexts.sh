@@ -153,7 +153,7 @@ test_a_job_that_cannot_have_its_contexts_is_told_once_who_holds_them() {
 
 test_more_ranks_than_any_sharing_can_hold_are_told_the_most() {
   psm_node qib 96 16
-  succeeds ranks 65 qpguard true
+  succeeds ranks 65 qpguard --stack psm true
   stderr_count 1 '[psm-contexts]'
   stderr_has 'at most 64 ranks'
 }
@@ -183,7 +183,7 @@ test_wait_outlasts_the_neighbour() {
 test_a_wait_that_runs_out_names_the_cause() {
   psm_node qib 48 1
   hold_neighbour 1
-  succeeds ranks 2 qpguard --wait 1 true
+  succeeds ranks 2 qpguard --stack psm --wait 1 true
   stderr_count 1 'waits for 1 hardware context'
   stderr_count 1 '[psm-contexts]'
 }
@@ -211,9 +211,9 @@ test_on_several_adapters_the_count_is_still_exact() {
 
 test_multirail_takes_its_share_on_each_adapter() {
   psm_node qib 48 16,16
-  PSM_MULTIRAIL=0 succeeds ranks 12 qpguard printenv PSM_SHAREDCONTEXTS_MAX
+  PSM_MULTIRAIL=0 succeeds ranks 12 qpguard --stack psm printenv PSM_SHAREDCONTEXTS_MAX
   stdout_lines 12 6
-  PSM_MULTIRAIL=1 succeeds ranks 12 qpguard printenv PSM_SHAREDCONTEXTS_MAX
+  PSM_MULTIRAIL=1 succeeds ranks 12 qpguard --stack psm printenv PSM_SHAREDCONTEXTS_MAX
   stdout_lines 12 3
 }
 
@@ -221,18 +221,18 @@ test_a_renamed_folder_and_a_missing_free_count_change_nothing() {
   psm_node qib 48 16
   mv /sys/class/infiniband/{qib0,ibp3s0}
   rm /sys/class/infiniband/ibp3s0/nfreectxts
-  succeeds ranks 8 qpguard printenv PSM_SHAREDCONTEXTS_MAX
+  succeeds ranks 8 qpguard --stack psm printenv PSM_SHAREDCONTEXTS_MAX
   stdout_lines 8 2
 }
 
 test_the_local_count_is_supplied_only_where_it_is_known() {
   psm_node hfi1 48 16
   export SLURM_STEP_NUM_TASKS=12 SLURM_NODEID=1 SLURM_LOCALID=3
-  SLURM_STEP_TASKS_PER_NODE=4,8 succeeds qpguard printenv MPI_LOCALNRANKS MPI_LOCALRANKID PSM2_MAX_CONTEXTS_PER_JOB \
-    FI_OPX_ENDPOINTS_PER_HFI_CONTEXT
+  SLURM_STEP_TASKS_PER_NODE=4,8 succeeds qpguard --no-preload printenv MPI_LOCALNRANKS MPI_LOCALRANKID \
+    PSM2_MAX_CONTEXTS_PER_JOB FI_OPX_ENDPOINTS_PER_HFI_CONTEXT
   stdout_is 8 3 2 4
   clear_nodes
-  SLURM_STEP_TASKS_PER_NODE=4,9 succeeds qpguard env
+  SLURM_STEP_TASKS_PER_NODE=4,9 succeeds qpguard --no-preload env
   stdout_lacks MPI_LOCAL PSM2_MAX
 }
 
@@ -260,8 +260,8 @@ test_libfabric_shares_only_once_multi_ep_is_off() {
 
 test_btl_ofi_is_left_out_unless_it_was_asked_for() {
   psm_node hfi1 8 8
-  OMPI_MCA_btl=^openib succeeds ranks 6 qpguard settings.openmpi OMPI_MCA_btl
-  stdout_lines 6 OMPI_MCA_btl=^openib,ofi
+  OMPI_MCA_btl=^openib succeeds stand_ins n1:6,n2:6 qpguard settings.openmpi OMPI_MCA_btl
+  stdout_lines 12 OMPI_MCA_btl=^openib,ofi
   stderr_count 1 'second hardware context'
   OMPI_MCA_btl=self,ofi succeeds ranks 6 qpguard settings.openmpi OMPI_MCA_btl
   stdout_lines 6 OMPI_MCA_btl=self,ofi
@@ -281,4 +281,33 @@ test_plan_works_off_the_node() {
   json_is .most_ranks_per_node 64
   exits 2 qpguard plan --ranks 8 --nodes 1 --stack psm
   stderr_has --contexts
+}
+
+test_a_psm_program_behind_a_script_or_under_a_plain_preload_shares_when_psm_starts() {
+  psm_node qib 48 16
+  succeeds ranks 8 hinted "$OPEN"
+  stdout_lacks count=4
+  succeeds ranks 8 qpguard env "$OPEN"
+  stdout_count 8 count=4
+  LD_PRELOAD=$SHIM:$LD_PRELOAD succeeds ranks 8 "$OPEN"
+  stdout_count 8 count=4
+}
+
+test_a_scripts_own_sharing_does_not_clash_with_ours() {
+  psm_node qib 48 16
+  put_script ./job 'export PSM_RANKS_PER_CONTEXT=2' "exec $OPEN"
+  succeeds ranks 12 qpguard ./job
+  stdout_count 12 granted
+}
+
+# needs: root
+test_a_launch_inside_a_step_is_not_held_to_the_steps_cap() {
+  psm_node hfi1 48 48
+  local driver=$LD_PRELOAD
+  unset LD_PRELOAD
+  start_slurm 1 48 "TaskProlog=$HOOKS/slurm/task-prolog"
+  # shellcheck disable=SC2016 # the task expands it
+  put_script ./task "export LD_PRELOAD=\$LD_PRELOAD:$driver" "mpirun.mpich -launcher fork -n 12 $OPEN"
+  succeeds job srun -n2 -c12 ./task
+  stdout_count 24 granted
 }

@@ -95,19 +95,25 @@ test_a_soft_memlock_limit_is_raised_to_the_hard_one() {
 
 # acts_once WRAPPER...
 acts_once() {
-  succeeds as_rank 3584 128 "$@" printenv "$QUEUES" LD_PRELOAD
-  stdout_is "$TWO_QUEUES" "$SHIM"
+  succeeds stand_ins n1:2,n2:2 "$@" settings.mpich "$QUEUES" LD_PRELOAD
+  stdout_lines 4 "$QUEUES=$TWO_QUEUES LD_PRELOAD=$SHIM"
   stderr_count 1 'qpguard: '
 }
 
 test_wrapping_twice_equals_wrapping_once() {
-  mock_adapter mlx5_0
-  local options=(--stack openib --max-qps 262144)
+  local options=(--stack openib --max-qps 16)
   put_script ./script 'exec "$@"'
   acts_once qpguard "${options[@]}" qpguard
   acts_once qpguard qpguard "${options[@]}"
   acts_once qpguard "${options[@]}" ./script qpguard
   acts_once qpguard "${options[@]}" ./script qpguard "${options[@]}"
+}
+
+test_an_inner_wrapper_on_some_ranks_only_cannot_undo_what_all_agreed() {
+  # shellcheck disable=SC2016 # the rank expands it
+  put_script ./script 'if [ "$OMPI_COMM_WORLD_RANK" = 3 ]; then set -- qpguard --max-qps 999 "$@"; fi' 'exec "$@"'
+  succeeds stand_ins n1:2,n2:2 qpguard --stack openib --max-qps 16 --rendezvous-timeout 3 ./script printenv "$QUEUES"
+  stdout_lines 4 "$TWO_QUEUES"
 }
 
 test_a_full_read_only_or_world_writable_dev_shm_costs_nothing_but_time() {
@@ -120,8 +126,9 @@ test_a_full_read_only_or_world_writable_dev_shm_costs_nothing_but_time() {
       world_writable) mkdir -m 777 /dev/shm/qpguard-0 ;;
       *) mount --options-mode ignore -o remount,$fault /dev/shm ;;
     esac
-    succeeds as_rank 3584 128 qpguard --max-qps 262144 sh -c "printenv $QUEUES; cat /proc/self/maps"
-    stdout_has "$TWO_QUEUES" "$SHIM"
+    succeeds stand_ins head:2,n1:2 qpguard --stack openib --max-qps 16 sh -c "printenv $QUEUES; grep qpg /proc/self/maps"
+    stdout_lines 4 "$TWO_QUEUES"
+    stdout_has "$SHIM"
     stderr_lacks ld.so
   done
 }

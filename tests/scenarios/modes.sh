@@ -11,13 +11,18 @@ test_observe_says_what_it_would_do_and_off_does_nothing() {
 }
 
 test_only_strict_stops_a_job_on_an_estimate() {
-  succeeds large_job --max-qps 1000
+  succeeds large_job --max-qps 1000 "${NO_RENDEZVOUS[@]}"
   stderr_has 'may still not fit'
   exits 125 large_job --max-qps 1000 --strict
   stdout_is_empty
   stderr_has '--strict stops this job'
-  succeeds large_job --max-qps 262144 --strict
+  succeeds large_job --max-qps 262144 --strict "${NO_RENDEZVOUS[@]}"
   stdout_has "$TWO_QUEUES"
+}
+
+test_strict_stops_a_job_that_needs_a_change_on_which_its_ranks_cannot_agree() {
+  exits 125 large_job --max-qps 262144 --strict
+  stderr_has '--strict stops this job' 'no id'
 }
 
 test_strict_stops_every_rank() {
@@ -28,7 +33,7 @@ test_strict_stops_every_rank() {
 
 test_strict_fails_a_job_that_cannot_have_its_contexts() {
   psm_node qib 96 16
-  exits 125 ranks 65 qpguard --strict true
+  exits 125 ranks 65 qpguard --stack psm --strict true
   stderr_count 1 '[psm-contexts]'
 }
 

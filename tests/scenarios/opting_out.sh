@@ -40,9 +40,9 @@ test_off_takes_back_all_that_a_hook_has_set() {
   site_file 'quota = 9'
   eval "$(SLURM_JOB_ID=1 qpguard exports)"
   succeeds printenv
-  stdout_has libqpguard fork-agent QPGUARD_QUOTA QPGUARD_RECORD
+  stdout_has libqpguard QPGUARD_QUOTA QPGUARD_RECORD
   succeeds qpguard --mode off printenv
-  stdout_lacks LD_PRELOAD fork-agent QPGUARD_
+  stdout_lacks LD_PRELOAD QPGUARD_
 }
 
 # needs: root
@@ -55,39 +55,43 @@ test_a_step_in_a_batch_script_can_opt_out() {
   batch 'QPGUARD_MODE=off mpirun.openmpi -n 7 sh -c hello.musl'
   stdout_lines 7 hello
   stdout_has "ended 0"
+  batch 'QPGUARD_MODE=off mpirun.mpich -n 7 hello.musl'
+  stdout_lines 7 hello
 }
 
-test_a_jobs_mode_means_the_same_to_every_hook_however_it_is_typed() {
-  site_file 'max-qps = 12' 'stack = "openib"'
-  local agent=("$HOOKS/fork-agent" "$PREFIX/bin/qpguard") mode
+test_a_jobs_mode_means_the_same_to_the_hooks_and_the_shim_however_it_is_typed() {
+  site_file 'max-qps = 2' 'stack = "ucx"'
+  local preloaded=(stand_ins 'n1:1,n2:1' env LD_PRELOAD="$SHIM" start-watcher word) mode
   for mode in OBSERVE Observe $'observe\r' '"observe"' obsrve; do
-    QPGUARD_MODE=$mode succeeds as_rank 4 2 "${agent[@]}" settings.mpich "$QUEUES" LD_PRELOAD
-    stdout_is "$QUEUES=unset LD_PRELOAD=$SHIM"
+    QPGUARD_MODE=$mode succeeds "${preloaded[@]}"
+    stdout_count 2 UCX_NUM_EPS=unset
     stderr_has "observing only"
-    QPGUARD_MODE=$mode succeeds as_rank 4 2 qpguard exports
-    stdout_lacks "$QUEUES"
+    QPGUARD_MODE=$mode succeeds stand_ins n1:1,n2:1 qpguard exports
+    stdout_lacks UCX_NUM_EPS=
   done
   stderr_has "QPGUARD_MODE=obsrve is not off, observe or act"
   for mode in OFF ' off'; do
-    QPGUARD_MODE=$mode succeeds as_rank 4 2 "${agent[@]}" settings.mpich "$QUEUES" LD_PRELOAD
-    stdout_is "$QUEUES=unset LD_PRELOAD=unset"
+    QPGUARD_MODE=$mode succeeds "${preloaded[@]}"
+    stdout_count 2 UCX_NUM_EPS=unset
+    stderr_is_empty
   done
-  QPGUARD_MODE=ACT succeeds as_rank 4 2 "${agent[@]}" printenv "$QUEUES"
-  stdout_has S,65536
+  QPGUARD_MODE=ACT succeeds "${preloaded[@]}"
+  stdout_count 2 UCX_NUM_EPS=257
 }
 
-test_a_jobs_observe_reaches_its_own_wrapper_under_the_fork_agent() {
-  QPGUARD_MODE=OBSERVE succeeds as_rank 4 2 "$HOOKS/fork-agent" "$PREFIX/bin/qpguard" \
-    qpguard --stack openib --max-qps 12 settings.mpich "$QUEUES"
-  stdout_is "$QUEUES=unset"
+test_a_ranks_own_wrapper_outranks_the_jobs_mode_also_behind_a_script() {
+  mlx5_fabric dc=0
+  QPGUARD_MODE=off succeeds mpich n1:2,n2:2 qpguard --max-qps 5 sh -c 'ring.mpich UCX_NUM_EPS'
+  stdout_lines 4 'ring ok UCX_NUM_EPS=257'
 }
 
 test_no_jobs_mode_undoes_the_sites_off() {
-  site_file 'mode = "off"'
+  site_file 'mode = "off"' 'max-qps = 2' 'stack = "ucx"'
   local mode
   for mode in observe act; do
-    QPGUARD_MODE=$mode succeeds as_rank 4 2 "$HOOKS/fork-agent" "$PREFIX/bin/qpguard" settings.mpich LD_PRELOAD
-    stdout_is LD_PRELOAD=unset
+    QPGUARD_MODE=$mode LD_PRELOAD=$SHIM succeeds stand_ins n1:1,n2:1 start-watcher word
+    stdout_count 2 UCX_NUM_EPS=unset
+    stderr_is_empty
   done
 }
 

@@ -40,8 +40,9 @@ test_sixteen_racers_get_exactly_the_quota_and_a_killed_ones_share_returns() {
 test_a_wrapped_job_adapts_to_its_quota() {
   use_openib
   mlx5_fabric
-  dies openmpi n1:1,n2:1 -x LD_PRELOAD="$SHIM" -x QPGUARD_QUOTA=6 alltoall.openmpi
+  dies openmpi n1:1,n2:1 -x LD_PRELOAD="$SHIM" -x QPGUARD_QUOTA=6 -x QPGUARD_MODE=observe alltoall.openmpi
   stderr_has '[quota]'
+  finishes_over_rdma openmpi n1:1,n2:1 -x LD_PRELOAD="$SHIM" -x QPGUARD_QUOTA=6 alltoall.openmpi
   finishes_over_rdma openmpi n1:1,n2:1 qpguard --quota 6 alltoall.openmpi 1 firmware-qps
   stdout_has 'rc=8 '
   stderr_lacks '[quota]'

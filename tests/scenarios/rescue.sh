@@ -82,11 +82,11 @@ test_an_mpi4py_program_behind_a_shell_script_is_rescued() {
   mlx5_fabric max_qp=7
   finishes_over_rdma openmpi n1:1,n2:1 qpguard ./job
   stdout_has 'alltoall ok'
-  stderr_has 'if this job uses openib'
+  stderr_has 'over openib'
 }
 
-# runs_as_it_does_bare LAUNCHER PROGRAM
-runs_as_it_does_bare() {
+# runs_as_it_does_unwrapped LAUNCHER PROGRAM
+runs_as_it_does_unwrapped() {
   finishes_over_rdma "$1" n1:1,n2:1 "$2" 1 firmware-qps
   holds "$(number_after rc=) > 0"
   local unwrapped
@@ -98,9 +98,9 @@ runs_as_it_does_bare() {
 
 test_with_room_to_spare_nothing_changes_and_nothing_is_said() {
   mlx5_fabric
-  runs_as_it_does_bare mpich alltoall.mpich
+  runs_as_it_does_unwrapped mpich alltoall.mpich
   use_ucx
-  runs_as_it_does_bare openmpi alltoall.openmpi
+  runs_as_it_does_unwrapped openmpi alltoall.openmpi
   use_openib
-  runs_as_it_does_bare openmpi alltoall.openmpi
+  runs_as_it_does_unwrapped openmpi alltoall.openmpi
 }

@@ -132,7 +132,8 @@ test_a_cache_that_cannot_serve_gives_way_to_the_next_place() {
 
 test_with_no_safe_place_the_job_runs_without_the_shim_and_each_node_says_so_once() {
   cp "$PREFIX/bin/qpguard" "$TMPDIR"
-  HOME=$TMPDIR succeeds ranks 3 "$TMPDIR/qpguard" --stack openib --max-qps 40 settings.mpich LD_PRELOAD "$QUEUES"
+  HOME=$TMPDIR succeeds ranks 3 "$TMPDIR/qpguard" --stack openib --max-qps 40 --transport rc --ranks-per-node 3 \
+    settings.mpich LD_PRELOAD "$QUEUES"
   stdout_count 3 "LD_PRELOAD=unset $QUEUES=$TWO_QUEUES"
   stderr_count 1 "no safe place for the shim"
   stderr_has "other users can write to $TMPDIR"
@@ -140,10 +141,10 @@ test_with_no_safe_place_the_job_runs_without_the_shim_and_each_node_says_so_once
 
 test_a_batch_script_gets_no_path_that_is_unsafe_on_other_nodes() {
   SLURM_JOB_ID=1 succeeds qpguard exports --format slurm
-  stdout_has "LD_PRELOAD=$SHIM" fork-agent
+  stdout_has "LD_PRELOAD=$SHIM" QPGUARD_EXECUTABLE
   cp -r "$PREFIX" "$TMPDIR/unpacked"
   SLURM_JOB_ID=1 succeeds "$TMPDIR/unpacked/bin/qpguard" exports --format slurm
-  stdout_lacks LD_PRELOAD fork-agent
+  stdout_lacks LD_PRELOAD QPGUARD_EXECUTABLE
 }
 
 test_a_limit_on_file_size_does_not_stop_the_job() {

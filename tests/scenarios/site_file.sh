@@ -4,8 +4,8 @@
 test_overrides_apply_by_partition_and_queue_and_yield_to_the_command_line() {
   mock_adapter mlx5_0
   site_file 'max-qps = 262144' '[partition.big]' 'max-qps = 500_000' '[queue.all.q]' 'mode = "off"'
-  succeeds large_job
-  stdout_has "=$TWO_QUEUES "
+  succeeds large_job --dry-run
+  stdout_has "=$TWO_QUEUES"
   SLURM_JOB_PARTITION=big succeeds large_job
   stdout_is "$QUEUES=unset LD_PRELOAD=$SHIM"
   QUEUE=all.q succeeds large_job
@@ -87,7 +87,7 @@ test_after_a_fault_the_hooks_do_nothing_but_log_it() {
   equal "[$(<"$STDOUT")]" '[]'
   stderr_has "line 2"
   SGE_JOB_SPOOL_DIR=$HOME succeeds "$HOOKS/gridengine/starter" printenv
-  stdout_lacks LD_PRELOAD QPGUARD_ fork_agent
+  stdout_lacks LD_PRELOAD QPGUARD_
 
   listen_to_syslog
   "$HOOKS/slurm/prolog"

@@ -41,17 +41,40 @@ test_a_job_under_srun_dies_without_the_hooks_and_finishes_with_them() {
 # needs: root
 test_srun_with_an_uneven_layout_gets_one_setting_and_one_notice() {
   small_site
+  mlx5_fabric
   start_slurm_with_hooks
-  succeeds srun -N3 -n7 sh -c "settings.openmpi $QUEUES LD_PRELOAD"
-  stdout_lines 7 "$QUEUES=$TWO_QUEUES LD_PRELOAD=$SHIM"
+  succeeds job srun --mpi=pmix -N3 -n7 sh -c "ring.openmpi $QUEUES"
+  stdout_lines 7 "ring ok $QUEUES=$TWO_QUEUES"
   stdout_lacks 'qpguard: '
-  stderr_count 1 'if this job uses openib'
+  stderr_count 1 'over openib'
+}
+
+# needs: root
+test_a_site_that_names_its_stack_has_the_hook_decide() {
+  site_file 'max-qps = 42' 'stack = "openib"'
+  start_slurm_with_hooks
+  succeeds job srun -N3 -n7 printenv "$QUEUES"
+  stdout_lines 7 "$TWO_QUEUES"
+  stderr_count 1 'over openib'
+}
+
+# needs: root
+test_a_users_own_wrapper_under_the_hooks_has_the_one_word() {
+  small_site
+  mlx5_fabric
+  start_slurm_with_hooks
+  succeeds job srun --mpi=pmix -N3 -n7 qpguard --max-qps 262144 ring.openmpi "$QUEUES"
+  stdout_lines 7 "ring ok $QUEUES=unset"
+  stderr_is_empty
+  succeeds job srun -N3 -n7 hostname
+  stderr_is_empty
 }
 
 # needs: root
 test_each_node_gets_its_own_context_settings() {
   psm_node hfi1 4 2
   unset LD_PRELOAD
+  site_file 'stack = "psm2"'
   start_slurm_with_hooks
   succeeds srun -N3 -n7 sh -c 'printenv SLURMD_NODENAME MPI_LOCALNRANKS PSM2_MAX_CONTEXTS_PER_JOB | xargs'
   stdout_lines 4 'n1 4 2'
@@ -60,42 +83,41 @@ test_each_node_gets_its_own_context_settings() {
 }
 
 # needs: root
-test_open_mpis_ranks_are_wrapped_and_keep_bare_names_and_shell_functions() {
+test_open_mpis_ranks_are_reached_and_keep_their_shell_functions() {
   small_site
+  mlx5_fabric
   start_slurm_with_hooks
-  cp "$LAB/settings.openmpi" here
-  batch "mpirun.openmpi here $QUEUES LD_PRELOAD"
+  batch "mpirun.openmpi ring.openmpi $QUEUES"
   stdout_has 'ended 0'
-  stdout_lines 7 "$QUEUES=$TWO_QUEUES LD_PRELOAD=$SHIM"
+  stdout_lines 7 "ring ok $QUEUES=$TWO_QUEUES"
   stderr_count 1 'qpguard: '
   batch 'f() { :; }; export -f f; mpirun.openmpi -n 1 bash -c "type -t f"'
   stdout_is function 'ended 0'
 }
 
 # needs: root
-test_hydras_ranks_get_the_shim_and_nothing_that_could_be_wrong() {
-  site_file 'max-qps = 2'
-  psm_node hfi1 4 2
-  unset LD_PRELOAD
+test_hydras_ranks_are_reached() {
+  site_file 'max-qps = 20'
+  mlx5_fabric dc=0
   start_slurm_with_hooks
-  batch "mpirun.mpich settings.mpich UCX_NUM_EPS PSM2_MAX_CONTEXTS_PER_JOB $QUEUES LD_PRELOAD"
+  batch "mpirun.mpich ring.mpich UCX_NUM_EPS"
   stdout_has 'ended 0'
-  stdout_lines 7 "UCX_NUM_EPS=unset PSM2_MAX_CONTEXTS_PER_JOB=unset $QUEUES=unset LD_PRELOAD=$SHIM"
+  stdout_lines 7 'ring ok UCX_NUM_EPS=257'
 }
 
 # needs: root openmpi
-test_open_mpi_5s_ranks_are_wrapped() {
-  site_file 'max-qps = 20'
+test_open_mpi_5s_ranks_are_reached() {
+  site_file 'max-qps = 20' 'stack = "ucx"'
   start_slurm_with_hooks
   batch "$TOOLS/openmpi/bin/mpirun --bind-to none --prtemca plm ssh --prtemca ras ^slurm --oversubscribe -n 7 \
-    settings.mpich UCX_NUM_EPS"
+    start-watcher word"
   stdout_has 'ended 0'
-  stdout_lines 7 UCX_NUM_EPS=257
+  stdout_count 7 UCX_NUM_EPS=257
 }
 
 tasks_get_nothing() {
   succeeds srun -N3 -n7 printenv
-  stdout_lacks QPGUARD_W QPGUARD_S QPGUARD_R LD_PRELOAD _agent "$QUEUES="
+  stdout_lacks QPGUARD_W QPGUARD_S QPGUARD_R LD_PRELOAD "$QUEUES="
 }
 
 # needs: root
@@ -113,6 +135,13 @@ test_strict_stops_a_job_and_drains_no_node() {
   use_openib
   site_file 'max-qps = 1' 'strict = true'
   start_slurm_with_hooks
+  dies job srun --mpi=pmix -N2 -n4 ring.openmpi
+  stderr_has '--strict stops'
+  stdout_is_empty
+  batch 'mpirun.openmpi ring.openmpi'
+  stdout_is 'ended 125'
+
+  site_file 'max-qps = 1' 'strict = true' 'stack = "openib"'
   dies srun -n4 touch ran
   stdout_has '--strict stops' # a task prolog has no other way to the user
   [[ ! -e ran ]] || fail 'a task ran'
@@ -128,7 +157,7 @@ test_jobs_and_nodes_survive_a_broken_installation() {
     break_installation "$fault" n1 n2 n3
     succeeds srun -N3 -n7 echo ran
     stdout_lines 7 ran
-    # This job loses the executable after its hook has named the fork agent.
+    # This job loses the executable after its hook has named it.
     batch "rm -f $PREFIX/bin/qpguard; mpirun.openmpi echo ran"
     stdout_lines 7 ran
     stdout_has 'ended 0'

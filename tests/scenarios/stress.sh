@@ -10,7 +10,7 @@ be_a_large_job() {
 
 test_ten_thousand_launches_with_ranks_killed_at_random() {
   be_a_large_job
-  MOCK_QPS=120000 succeeds killer 9 10000 qpguard verbs rc 3 print "$QUEUES"
+  MOCK_QPS=120000 succeeds killer 9 10000 qpguard --max-qps 120000 "${NO_RENDEZVOUS[@]}" verbs rc 3 print "$QUEUES"
   holds "$(number_after killed) > 500 && $(number_after killed) + $(number_after finished) == 10000"
   equal "$(grep -v -e ^made -e ^killed "$STDOUT" | sort -u)" S,65536,1024,1008,64
   stderr_is_empty
@@ -52,7 +52,7 @@ scribble() {
 
 test_scribbled_files_cost_only_counts() {
   be_a_large_job
-  local job=(qpguard --max-qps 262144 --summary verbs rc 5 register 64 print "$QUEUES") offset victim
+  local job=(qpguard --max-qps 262144 "${NO_RENDEZVOUS[@]}" --summary verbs rc 5 register 64 print "$QUEUES") offset victim
   RANDOM=9
   for offset in 0 8; do
     clear_nodes
@@ -71,7 +71,7 @@ test_scribbled_files_cost_only_counts() {
 
 test_a_killed_jobs_truncated_ledger_and_caches_cost_nothing() {
   be_a_large_job
-  local job=(qpguard --max-qps 262144 verbs rc 2 print "$QUEUES" run held) size
+  local job=(qpguard --max-qps 262144 "${NO_RENDEZVOUS[@]}" verbs rc 2 print "$QUEUES" run held) size
   for size in 0 100; do
     exits 137 "${job[@]}" signal 9
     truncate --size $size /dev/shm/*/*

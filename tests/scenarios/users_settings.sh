@@ -53,7 +53,7 @@ test_receive_queues_in_any_of_open_mpis_files_are_kept() {
 
 test_a_script_keeps_the_settings_of_the_installation_on_its_path() {
   set_for_the_installation btl_openib_receive_queues=$OWN_QUEUES
-  succeeds as_rank 4 2 qpguard --max-qps 10 sh -c "settings.openmpi $QUEUES"
+  succeeds as_rank 4 2 qpguard --stack openib --max-qps 10 sh -c "settings.openmpi $QUEUES"
   stdout_is "$QUEUES=unset"
   stderr_has 'is kept'
 }

@@ -40,6 +40,16 @@ pub fn prepare(need: &str) {
             if ["openmpi", "mpich", "mvapich", "intelmpi"].contains(&tool) {
                 run("tests/lab/build", &[&format!("{tool}/alltoall")]);
             }
+            if tool == "openmpi" {
+                run(
+                    "tests/lab/build",
+                    &[
+                        "openmpi/ring",
+                        "openmpi/alltoall-mpif",
+                        "openmpi/alltoall-f08",
+                    ],
+                );
+            }
         }
     }
 }

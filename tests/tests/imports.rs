@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use syn::visit::{self, Visit};
 
-const CRATES: [&str; 5] = [
+const CRATES: [&str; 6] = [
     "crates/planner",
     "crates/host",
+    "crates/rendezvous",
     "crates/diagnosis",
     "shim",
     "wrapper",

@@ -3,13 +3,17 @@
 use crate::config::layer::Layer;
 use crate::config::values::{MOST_CORES, count};
 use crate::exit;
+use crate::rank::start::Moment;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use qpguard_host::helper;
 use qpguard_host::sys::stderr;
 use qpguard_planner::job::MOST_RANKS;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-const USAGE: &str = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...\n       qpguard COMMAND [OPTIONS]";
+const USAGE: &str = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...
+       qpguard [OPTIONS] mpirun [ARG]...
+       qpguard COMMAND [OPTIONS]";
 
 /// Keeps MPI jobs within an adapter's queue pairs and hardware contexts.
 #[derive(Parser)]
@@ -40,7 +44,7 @@ pub enum Command {
     Status(StatusArguments),
     /// Print what the wrapper would set, for a scheduler's hook or for preloading by hand
     Exports(ExportsArguments),
-    /// Do the work of a scheduler's prolog or epilog, or of the fork agent
+    /// Do the work of a scheduler's prolog or epilog, or of the shim's helper
     #[command(hide = true, subcommand)]
     Hook(Hook),
     /// Print what libibverbs says of these adapters
@@ -152,11 +156,23 @@ pub enum Hook {
         #[arg(long)]
         user: u32,
     },
-    /// The wrapper, held back by the job's QPGUARD_MODE
-    Rank {
-        #[arg(required = true, trailing_var_arg = true)]
-        command: Vec<OsString>,
-    },
+    /// The shim's helper
+    #[command(name = helper::COMMAND[1])]
+    Helper(HelperArguments),
+}
+
+#[derive(Args)]
+pub struct HelperArguments {
+    #[arg(long)]
+    pub moment: Moment,
+    /// The rank's
+    #[arg(long)]
+    pub pid: u32,
+    /// What an earlier helper left
+    #[arg(long)]
+    pub memory: Option<String>,
+    /// Those that the rank has loaded
+    pub libraries: Vec<PathBuf>,
 }
 
 /// On a usage error, or after printing help, returns the exit status.

@@ -4,9 +4,11 @@
 //! Each module imports only from those below it:
 //!
 //! - `commands`: what each command reads and prints
+//! - `cli`: the command line
 //! - `rank`: all that one rank is given, and the `exec` of its program
 //! - `decide`: the settings for a rank, from the planner's answers and the state of its node
-//! - `cli` and `config`: the command line and the site file
+//! - `config`: the options and the site file
+//! - `forward`: how a launcher is made to hand our variables on to its ranks
 //! - `detect`: which MPI library a program uses
 //! - `preload`: where the shim is, and how it gets into LD_PRELOAD
 //! - `node`: this node's adapters, and its cache
@@ -20,6 +22,7 @@ pub mod config;
 mod decide;
 mod detect;
 mod exit;
+mod forward;
 mod node;
 mod output;
 mod preload;

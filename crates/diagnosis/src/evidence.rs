@@ -3,18 +3,20 @@
 use qpguard_host::cgroup::{self, RdmaLimit};
 use qpguard_host::ledger::{self, Account, JobReport};
 use qpguard_host::limits::Limits;
+use qpguard_host::mark::{self, Stage};
 use qpguard_host::netlink::{self, AdapterUsage};
 use qpguard_host::sys::file;
 use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{user_folders, variables};
+use qpguard_host::{launch, user_folders};
 use qpguard_planner::env::Env;
 use qpguard_planner::text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
     pub program: String,
-    /// Whether the wrapper planned this job.
-    pub is_wrapped: bool,
+    pub is_launched: bool,
+    /// How far qpguard got with this rank.
+    pub stage: Option<Stage>,
     pub usage: Vec<AdapterUsage>,
     pub job: Option<JobReport>,
     /// The other jobs whose ledgers we may read.
@@ -39,9 +41,11 @@ impl Evidence {
         if let Some(job) = &job {
             neighbours.retain(|other| other.job != job.job);
         }
+        let launch = launch::read(env);
         Self {
             program: program_name(),
-            is_wrapped: env.has(variables::WRAPPED),
+            is_launched: launch.is_some(),
+            stage: launch.and_then(|launch| mark::stage_of(&launch, env)),
             limits: Limits::read(env, &sysfs),
             usage,
             job,
@@ -61,13 +65,17 @@ impl Evidence {
 
     /// The fix for a job that takes more than a node allows.
     pub(crate) fn how_to_take_less(&self) -> String {
-        if self.is_wrapped {
-            return "use fewer ranks on each node".into();
+        let program = &self.program;
+        match self.stage {
+            Some(Stage::Decided) => "use fewer ranks on each node".into(),
+            None | Some(Stage::Deferred) if self.is_launched => format!(
+                "qpguard did not see MPI start, and so made no decision for this rank: \
+                 run the job as `mpirun qpguard --stack NAME {program}`"
+            ),
+            _ => {
+                format!("run the job as `mpirun qpguard {program}`, which picks settings that fit")
+            }
         }
-        format!(
-            "run the job as `mpirun qpguard {}`, which picks settings that fit",
-            self.program
-        )
     }
 }
 

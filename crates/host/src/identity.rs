@@ -1,8 +1,8 @@
 //! Which job and rank this process is, and on which node.
 
-use crate::{process, variables};
+use crate::{launch, process, variables};
 use qpguard_planner::env::Env;
-use qpguard_planner::launcher::{self, Launcher};
+use qpguard_planner::launcher::Launcher;
 use qpguard_planner::text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,7 +20,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(env: &Env) -> Self {
-        let launcher = launcher::detect(env);
+        let launcher = launch::launcher(env);
         let launch_name = launcher.and_then(|launcher| launch_name(launcher, env));
         let is_launched = launch_name.is_some();
         let mut job = launch_name.unwrap_or_else(|| format!("group-{}", process::group()));

@@ -1,9 +1,11 @@
 //! What a node can be asked, and the files that qpguard keeps on it. It decides nothing.
 //!
 //! - The node: [`sysfs`], [`cgroup`], [`limits`], [`netlink`], [`psm`], [`cores`] and [`process`].
-//! - libibverbs, which we never link: [`verbs`] and [`symbol`].
+//! - libibverbs, which we never link: [`verbs`], [`symbol`] and [`objects`].
 //! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`], [`records`] and
-//! [`failures`].
+//!   [`failures`].
+//! - The job: its [`launch`], and the [`preloads`], [`mark`] and [`helper`] by which the shim and
+//!   the executable work together.
 //!
 //! The shim runs this code inside other people's ranks, so it must not panic.
 #![deny(unsafe_code)]
@@ -15,12 +17,17 @@ pub mod cgroup;
 pub mod cores;
 pub mod failures;
 pub mod folder;
+pub mod helper;
 pub mod identity;
+pub mod launch;
 pub mod ledger;
 pub mod limits;
+pub mod mark;
 pub mod netlink;
 pub mod notes;
-pub mod pmi;
+#[allow(unsafe_code)]
+pub mod objects;
+pub mod preloads;
 pub mod process;
 pub mod psm;
 pub mod records;

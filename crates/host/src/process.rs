@@ -50,11 +50,14 @@ pub fn ancestors() -> impl Iterator<Item = Process> {
     std::iter::successors(parent, |child| Process::read(child.parent)).take(DEEPEST)
 }
 
-/// The launcher's process that started this node's ranks, even if a script stands in between. If we
-/// know none of our ancestors, the parent.
+/// The launcher's process that started this node's ranks, even if a script stands in between.
+pub fn known_daemon() -> Option<Process> {
+    ancestors().find(|process| launcher::is_daemon(&process.name))
+}
+
+/// That, or the parent if we know none of our ancestors.
 pub fn daemon() -> Option<Process> {
-    let known = ancestors().find(|process| launcher::is_daemon(&process.name));
-    known.or_else(|| ancestors().next())
+    known_daemon().or_else(|| ancestors().next())
 }
 
 /// 0 if the group's leader is outside our pid namespace, which rustix's type for this cannot hold.

@@ -3,12 +3,13 @@
 
 use crate::folder::Folder;
 use crate::identity::Identity;
+use crate::launch;
 use crate::notes::Notes;
 use crate::sys::file;
 use crate::sysfs::{Port, Sysfs, SysfsAdapter, parse_cpu_list, read_cpu_list};
 use qpguard_planner::env::Env;
 use qpguard_planner::route::{Candidate, NotSpread, Rotation};
-use qpguard_planner::{launcher, text};
+use qpguard_planner::text;
 
 pub fn choose(
     adapters: &[SysfsAdapter],
@@ -16,7 +17,7 @@ pub fn choose(
     folder: Option<&Folder>,
 ) -> Result<Candidate, NotSpread> {
     let rotation = Rotation::among(&candidates(adapters, &Sysfs::of(env)))?;
-    let local_rank = launcher::detect(env).and_then(|launcher| launcher.local_rank(env));
+    let local_rank = launch::launcher(env).and_then(|launcher| launcher.local_rank(env));
     let mut turn = local_rank;
     if (local_rank.is_none() || !rotation.goes_by_local_rank)
         && let Some(folder) = folder

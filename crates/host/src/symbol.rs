@@ -1,38 +1,56 @@
 //! Finds the real function behind a name that a preload may also define.
 
-use std::ffi::{CStr, CString, c_int, c_void};
-use std::mem::MaybeUninit;
+use crate::objects;
+use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
 pub type Address = NonNull<c_void>;
 
+#[derive(Clone, Copy)]
 pub struct Symbol {
     pub name: &'static CStr,
     /// None for rdma-core's private symbols, whose version changes with each release.
     pub version: Option<&'static CStr>,
-    pub library: &'static CStr,
+    /// The library that usually holds it, if there is one.
+    pub library: Option<&'static CStr>,
 }
 
 impl Symbol {
     /// The next definition after the calling object: another preload's, else the library's. It
     /// loads nothing, since a program that has no such library may only be probing for one.
     pub fn find(&self) -> Option<Address> {
-        let found = self.search();
+        self.find_for(None)
+    }
+
+    /// The definition that the code at `caller` would have been given without us. That matters
+    /// where plugins have each brought a library of their own with this name in it.
+    pub fn find_for(&self, caller: Option<Address>) -> Option<Address> {
+        let found = self.search(caller);
         // SAFETY: takes no argument. Our failed look-ups must not show in the program's dlerror.
         unsafe { libc::dlerror() };
         found
     }
 
-    fn search(&self) -> Option<Address> {
+    fn search(&self, caller: Option<Address>) -> Option<Address> {
         if let Some(address) = self.find_in(libc::RTLD_NEXT) {
             return Some(address);
         }
-        if let Some(address) = self.find_in_loaded(self.library) {
+        if let Some(plugin) = caller.and_then(objects::after_ours_holding)
+            && let Some(address) = self.find_in_loaded(&plugin.path)
+        {
             return Some(address);
         }
-        objects_after_ours()
+        if let Some(address) = self
+            .library
+            .and_then(|library| self.find_in_loaded(library))
+        {
+            return Some(address);
+        }
+        // One of these may be the library under another name, as Python wheels carry it, or a
+        // plugin with verbs of its own that load the library when first called.
+        objects::after_ours()
             .iter()
-            .find_map(|object| self.find_in_loaded(object))
+            .find_map(|object| self.find_in_loaded(&object.path))
     }
 
     /// RTLD_NEXT cannot see what a plugin loaded with RTLD_LOCAL, so this goes by handle. A handle
@@ -62,22 +80,14 @@ impl Symbol {
         // SAFETY: the same scope and name, and the version ends in NUL.
         let exact = unsafe { libc::dlvsym(scope, self.name.as_ptr(), version.as_ptr()) };
         match NonNull::new(exact) {
-            Some(exact) if base_of(exact) == base_of(first) => Some(exact),
+            Some(exact) if is_same_object(exact, first) => Some(exact),
             _ => Some(first),
         }
     }
 }
 
-/// Where the object that holds this address is loaded.
-fn base_of(address: Address) -> Option<usize> {
-    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: dladdr takes any address, and all zeroes is a valid Dl_info.
-    unsafe {
-        if libc::dladdr(address.as_ptr(), info.as_mut_ptr()) == 0 {
-            return None;
-        }
-        Some(info.assume_init().dli_fbase.addr())
-    }
+fn is_same_object(one: Address, other: Address) -> bool {
+    objects::base_of(one) == objects::base_of(other)
 }
 
 /// Loads a library for good. Returns whether it could.
@@ -85,36 +95,4 @@ pub fn load(library: &CStr) -> bool {
     // SAFETY: the name ends in NUL.
     let handle = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) };
     !handle.is_null()
-}
-
-/// One of these may be the library under another name, as Python wheels carry it, or a plugin with
-/// verbs of its own that load the library when first called. Those before ours would call us back.
-fn objects_after_ours() -> Vec<CString> {
-    let our_base = base_of(NonNull::from(c"a constant of ours").cast());
-    let from_ours = loaded_objects()
-        .into_iter()
-        .skip_while(|object| Some(object.base) != our_base);
-    from_ours.skip(1).map(|object| object.path).collect()
-}
-
-struct LoadedObject {
-    path: CString,
-    base: usize,
-}
-
-/// In the order in which they were loaded.
-fn loaded_objects() -> Vec<LoadedObject> {
-    unsafe extern "C" fn add(entry: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid entry with a name, and the list that is given below.
-        unsafe {
-            let path = CStr::from_ptr((*entry).dlpi_name).to_owned();
-            let base = (*entry).dlpi_addr as usize;
-            (*list.cast::<Vec<LoadedObject>>()).push(LoadedObject { path, base });
-        }
-        0
-    }
-    let mut objects: Vec<LoadedObject> = Vec::new();
-    // SAFETY: `objects` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut objects).cast()) };
-    objects
 }

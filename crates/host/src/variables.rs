@@ -1,10 +1,13 @@
 //! The environment, and the variables through which the executable and the shim speak.
 
-use qpguard_planner::env::Env;
+use qpguard_planner::env::{Env, SET_BY_US};
 use std::ffi::OsString;
 
 /// The level of debugging output.
 pub const LOG: &str = "QPGUARD_LOG";
+
+/// A job's own mode, which can hold qpguard back.
+pub const MODE: &str = "QPGUARD_MODE";
 
 // The shim's options.
 pub const QUOTA: &str = "QPGUARD_QUOTA";
@@ -18,8 +21,19 @@ pub const ROUTE: &str = "QPGUARD_ROUTE";
 pub const NOTICE: &str = "QPGUARD_NOTICE";
 /// Set by the schedulers' hooks: an epilog will want this job's peaks and failures.
 pub const RECORD: &str = "QPGUARD_RECORD";
-/// Set by the wrapper, for the rank that it wrapped.
+/// Holds the rank's mark.
 pub const WRAPPED: &str = "QPGUARD_WRAPPED";
+/// The options of a wrapper that stands before the launcher.
+pub const OPTIONS: &str = "QPGUARD_OPTIONS";
+/// The executable that the shim is to run as its helper.
+pub const EXECUTABLE: &str = "QPGUARD_EXECUTABLE";
+/// The program's LD_PRELOAD, in a helper. It starts without, since a profiler would report on it.
+pub const PRELOADS: &str = "QPGUARD_PRELOADS";
+
+/// Those that a wrapper before the launcher sends to the ranks, besides LD_PRELOAD.
+pub const FOR_EVERY_RANK: [&str; 10] = [
+    OPTIONS, EXECUTABLE, MODE, LOG, QUOTA, POOL, WAIT, SUMMARY, ROUTE, SET_BY_US,
+];
 
 /// This process's environment.
 pub fn current() -> Env {

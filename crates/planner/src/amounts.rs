@@ -1,6 +1,7 @@
 //! How much of each resource a node needs or has, and whether the one fits in the other.
 
 use crate::text;
+use serde::{Deserialize, Serialize};
 
 /// The value of a limit that does not bind, or is not known.
 pub const UNLIMITED: u64 = u64::MAX;
@@ -8,7 +9,7 @@ pub const UNLIMITED: u64 = u64::MAX;
 const USABLE_PERCENT: u128 = 95;
 
 /// An amount of each resource on one node: a demand, or a limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Amounts {
     pub qps: u64,
     /// Verbs objects of all kinds, which is what an rdma cgroup counts.
@@ -50,6 +51,14 @@ impl Amounts {
         match resource {
             Resource::Memory => text::bytes(self.memory),
             Resource::Qps | Resource::Objects => text::count(self.get(resource)),
+        }
+    }
+
+    pub fn lowest_of_each(self, other: Self) -> Self {
+        Self {
+            qps: self.qps.min(other.qps),
+            objects: self.objects.min(other.objects),
+            memory: self.memory.min(other.memory),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Environment variables as plain data, and the record of which ones qpguard set.
 
 use crate::text;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,7 +9,7 @@ use std::str::FromStr;
 /// inherits those variables, and must not take them for the user's.
 pub const SET_BY_US: &str = "QPGUARD_SET";
 
-#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Variable {
     pub name: String,
     pub value: String,
@@ -36,7 +37,7 @@ impl fmt::Display for Variable {
 }
 
 /// A list and not a map, since it is built in every launch and searched only a few dozen times.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Env(Vec<Variable>);
 
 impl Env {

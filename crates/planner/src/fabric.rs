@@ -3,8 +3,8 @@
 use crate::amounts::{Amounts, UNLIMITED};
 use serde::{Deserialize, Serialize};
 
-/// The most that a limit which we read ourselves counts as, and what a failed query counts as.
-/// Large adapters report more, differ within one cluster and can stop short of what they report.
+/// The fewest QPs that a large adapter has. It stands for a limit that we do not know: that of an
+/// adapter which did not answer, and those of the other nodes before they have told us.
 pub const ASSUMED_QPS: u64 = 131_000;
 const DEFAULT_MEMORY: u64 = 32 << 30;
 const MOST_RAILS: u64 = 64;
@@ -109,7 +109,7 @@ impl Stated {
 }
 
 /// Where the limit on QPs is from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub enum LimitSource {
     MaxQps,
     Quota,
@@ -119,7 +119,7 @@ pub enum LimitSource {
     Assumed,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Fabric {
     pub limits: Amounts,
     pub source: LimitSource,
@@ -161,6 +161,16 @@ impl Fabric {
         }
     }
 
+    /// What a rank can count on while it knows only its own node. Adapters differ within a cluster.
+    pub fn at_worst(&self) -> Self {
+        let mut fabric = self.clone();
+        let is_stated = matches!(self.source, LimitSource::MaxQps | LimitSource::Devinfo(_));
+        if !is_stated {
+            fabric.limits.qps = self.limits.qps.min(ASSUMED_QPS);
+        }
+        fabric
+    }
+
     pub fn is_mellanox(&self) -> Option<bool> {
         Some(MELLANOX.contains(&self.vendor?))
     }
@@ -192,7 +202,7 @@ fn choose_limits(stated: &Stated, real: Amounts, adapter: &str) -> (LimitSource,
         limits.objects = UNLIMITED;
     } else if stated.devinfo.is_some() {
         source = LimitSource::Devinfo(adapter.into());
-    } else if real.qps >= ASSUMED_QPS {
+    } else if real.qps == UNLIMITED {
         source = LimitSource::Assumed;
         limits.qps = ASSUMED_QPS;
     }
@@ -225,15 +235,28 @@ mod tests {
     }
 
     #[test]
-    fn large_adapters_and_failed_queries_agree() {
-        for adapters in [
-            &[adapter(262_144)][..],
-            &[adapter(131_072)],
-            &[Adapter::default()],
-            &[],
-        ] {
-            assert_eq!(qps(adapters), ASSUMED_QPS);
-        }
+    fn a_limit_that_is_unknown_is_assumed() {
+        assert_eq!(qps(&[Adapter::default()]), ASSUMED_QPS);
+        assert_eq!(qps(&[]), ASSUMED_QPS);
+    }
+
+    #[test]
+    fn only_a_stated_limit_is_counted_on_for_the_other_nodes() {
+        let at_worst = |max_qps, own| {
+            Fabric::of(
+                &Stated {
+                    max_qps,
+                    ..Stated::default()
+                },
+                &[adapter(own)],
+            )
+            .at_worst()
+            .limits
+            .qps
+        };
+        assert_eq!(at_worst(None, 262_144), ASSUMED_QPS);
+        assert_eq!(at_worst(None, 40), 40);
+        assert_eq!(at_worst(Some(262_144), 40), 262_144);
     }
 
     #[test]
@@ -247,7 +270,7 @@ mod tests {
                     ..adapter(40)
                 }
             ]),
-            ASSUMED_QPS
+            262_144
         );
         assert_eq!(
             qps(&[
@@ -257,7 +280,7 @@ mod tests {
                     ..adapter(40)
                 }
             ]),
-            ASSUMED_QPS
+            262_144
         );
     }
 

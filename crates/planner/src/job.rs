@@ -1,6 +1,7 @@
 //! A job as its launcher describes it: what every rank sees alike, and what is one rank's own.
 
 use crate::layout::Layout;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 pub const MOST_RANKS: u64 = 100_000_000;
@@ -24,11 +25,10 @@ impl Job {
 }
 
 /// Why some of the ranks that a job talks to may run without qpguard.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Unreached {
     Spawned,
     CanSpawn,
-    SeveralPrograms,
     Heterogeneous,
 }
 
@@ -37,7 +37,6 @@ impl fmt::Display for Unreached {
         out.write_str(match self {
             Self::Spawned => "this job was spawned by another",
             Self::CanSpawn => "this program can spawn or join other jobs",
-            Self::SeveralPrograms => "this job has several programs",
             Self::Heterogeneous => "this is a heterogeneous job",
         })
     }

@@ -57,6 +57,11 @@ pub enum Layout {
     RanksPerNode(u64),
     /// This many nodes are filled in turn, with an unknown number of ranks.
     Nodes(u64),
+    /// Any layout with at most `local` ranks on a node, on this many nodes if that is known.
+    AtMost {
+        local: u64,
+        nodes: Option<u64>,
+    },
     Unknown,
 }
 
@@ -80,7 +85,7 @@ impl Layout {
                 .unwrap_or(1),
             Self::RanksPerNode(local) => ranks.min(*local),
             Self::Nodes(nodes) => ranks.div_ceil(*nodes),
-            Self::Unknown => 1,
+            Self::AtMost { .. } | Self::Unknown => 1,
         }
     }
 
@@ -90,12 +95,8 @@ impl Layout {
             Self::Exact(groups) => exact_shapes(ranks, groups),
             Self::RanksPerNode(local) => full_and_short_node(ranks, *local),
             Self::Nodes(nodes) => ways_to_fill(ranks, *nodes),
-            Self::Unknown => {
-                let local_counts = 1..=ranks.min(MOST_RANKS_ASSUMED);
-                local_counts
-                    .map(|local| Shape::filled_with(ranks, local))
-                    .collect()
-            }
+            Self::AtMost { local, nodes } => any_node(ranks, *local, *nodes),
+            Self::Unknown => any_node(ranks, MOST_RANKS_ASSUMED, None),
         }
     }
 }
@@ -116,6 +117,15 @@ fn full_and_short_node(ranks: u64, local: u64) -> Vec<Shape> {
         return vec![full];
     }
     vec![full, Shape::new(ranks, left_over, full.nodes)]
+}
+
+fn any_node(ranks: u64, most_local: u64, nodes: Option<u64>) -> Vec<Shape> {
+    // Each other node has a rank.
+    let most_local = most_local.min(ranks.saturating_sub(nodes.unwrap_or(1)) + 1);
+    let mut local_counts: Vec<u64> = (1..most_local.min(MOST_RANKS_TRIED)).collect();
+    local_counts.push(most_local);
+    let shape = |local| Shape::new(ranks, local, nodes.unwrap_or(ranks.div_ceil(local)));
+    local_counts.into_iter().map(shape).collect()
 }
 
 fn ways_to_fill(ranks: u64, nodes: u64) -> Vec<Shape> {

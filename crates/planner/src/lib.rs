@@ -2,6 +2,8 @@
 //! output.
 //!
 //! - [`plan`] makes the job-wide choice: which configuration of each MPI [`stack`] fits.
+//! - [`job_wide`] adds the one other job-wide setting, and [`agreement`] makes that choice once for
+//!   all ranks.
 //! - [`psm`], [`route`] and [`affinity`] make the choices that each node makes for itself.
 //! - [`launcher`] reads a [`job`] from a rank's variables.
 //!
@@ -9,11 +11,13 @@
 #![forbid(unsafe_code)]
 
 pub mod affinity;
+pub mod agreement;
 pub mod amounts;
 pub mod cost;
 pub mod env;
 pub mod fabric;
 pub mod job;
+pub mod job_wide;
 pub mod launcher;
 pub mod layout;
 pub mod plan;

@@ -2,16 +2,17 @@
 
 use crate::stack::NamedStack;
 use crate::transport::Transport;
+use serde::{Deserialize, Serialize};
 
 /// An option's value, and who gave it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Wanted<T> {
     pub value: T,
     /// Whether the user typed it. That outranks the user's other settings; the site file does not.
     pub is_explicit: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Policy {
     pub stack: Option<NamedStack>,
     /// Never `Auto`.

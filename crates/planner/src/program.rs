@@ -103,6 +103,10 @@ pub enum Feature {
     RecentUcx,
     /// UCX before 1.11, which has no `^` in UCX_TLS.
     UcxWithoutExclusions,
+    /// The program's own code calls `MPI_Put` or the like.
+    OneSidedCalls,
+    /// It is a client of the DAOS file system.
+    Daos,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -116,6 +120,8 @@ pub struct Program {
     pub file_settings: Vec<FileSetting>,
     /// Whether it can start or join other jobs, which a wrapper on the command line does not reach.
     pub spawns: bool,
+    /// Whether it may hold an MPI library of its own, whose start the shim cannot see.
+    pub may_hide_mpi: bool,
     /// Whether the shim could stop it from starting.
     pub refuses_preload: bool,
 }

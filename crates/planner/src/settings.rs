@@ -2,9 +2,10 @@
 //! node cannot reach a job-wide choice by accident.
 
 use crate::env::Variable;
+use serde::{Deserialize, Serialize};
 
 /// Variables that must be the same on every rank, such as a transport or openib's receive queues.
-#[derive(Clone, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct JobSettings(Vec<Variable>);
 
 impl JobSettings {
@@ -19,6 +20,10 @@ impl JobSettings {
         for variable in other.0 {
             self.add(variable);
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn variables(&self) -> &[Variable] {

@@ -1,6 +1,8 @@
 //! The kinds of queue pair (QP) over which a stack can send.
 
-#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub enum Transport {
     /// Left to qpguard, or to the library.
     Auto,

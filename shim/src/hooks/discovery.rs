@@ -25,7 +25,7 @@ fn is_missing(name: &'static CStr) -> bool {
     let symbol = Symbol {
         name,
         version: None,
-        library: LIBRARY,
+        library: Some(LIBRARY),
     };
     ffi_guard(|| symbol.find().is_none()) == Some(true)
 }

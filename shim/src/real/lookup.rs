@@ -74,7 +74,7 @@ macro_rules! real_functions {
                 // SAFETY: an identifier holds no NUL, and one is appended.
                 name: unsafe { std::ffi::CStr::from_bytes_with_nul_unchecked(NAME) },
                 version: $version,
-                library: $library,
+                library: Some($library),
             });
             let Some(address) = REAL.address() else { return Missing::missing() };
             // SAFETY: the declaration is the C function's own, and our caller keeps its rules.

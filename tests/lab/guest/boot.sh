@@ -18,7 +18,7 @@ echo head >/proc/sys/kernel/hostname
 printf '127.0.0.1 localhost\n192.0.2.1 head\n' >/etc/hosts
 ip link set lo up
 mount --mkdir -t tmpfs tmpfs /run/nodes
-mkdir -p /run/nodes/n{1..8}/shm
+mkdir -p /run/nodes/n{1..8}/{shm,nfs} /run/nodes/nfs
 chmod 1777 /run/nodes/n{1..8}/shm
 for n in {1..8}; do
   read -r id </proc/sys/kernel/random/uuid

@@ -4,6 +4,12 @@
 # All nodes run from the boot on.
 start_nodes() { :; }
 
+# on NODE COMMAND...
+on() {
+  local words=("${@:2}")
+  node-ssh "$1" "${words[*]@Q}"
+}
+
 # limit_nodes COUNT: the kernel refuses a node's verbs objects past COUNT (or "max") with EAGAIN.
 limit_nodes() {
   local group
@@ -26,6 +32,7 @@ clear_nodes() {
 reset_guest() {
   end_group scenario
   clear_nodes
+  stop_nfs
   limit_nodes max
   echo 65530 >/proc/sys/vm/max_map_count
   umount --quiet /sys/class/infiniband || true

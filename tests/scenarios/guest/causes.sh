@@ -32,7 +32,7 @@ test_a_cgroup_is_named_whichever_object_it_refuses() {
 
 test_a_cgroup_is_named_as_the_cause_of_an_mpi_jobs_death() {
   limit_nodes 26
-  dies mpich n1:2,n2:1 -genv LD_PRELOAD "$SHIM" alltoall.mpich
+  dies mpich n1:2,n2:1 -genv LD_PRELOAD "$SHIM" -genv QPGUARD_MODE observe alltoall.mpich
   stderr_count 1 'qpguard: [cgroup-limit] node n1 '
   stderr_has /sys/fs/cgroup/lab/n1/rdma.max
 }

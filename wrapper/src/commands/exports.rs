@@ -2,10 +2,11 @@
 
 use crate::cli::{ExportsArguments, Format};
 use crate::config::options::Mode;
+use crate::decide::commitment::Commitment;
 use crate::decide::outcome::Stop;
 use crate::rank::changes::Change;
+use crate::rank::prepare;
 use crate::rank::start::{Caller, Start};
-use crate::rank::{fork_agent, prepare};
 use crate::{exit, output, quote};
 use qpguard_host::sys::stderr;
 use qpguard_host::{limits, variables};
@@ -19,7 +20,7 @@ pub fn exports(arguments: &ExportsArguments) -> u8 {
         &arguments.options,
         &arguments.command,
     );
-    let prepared = match prepare::prepare_safely(&start) {
+    let prepared = match prepare::prepare_safely(&start, &Commitment::of_the_rank_itself()) {
         Ok(prepared) => prepared,
         Err(stop) => return report(&stop, format),
     };
@@ -27,9 +28,6 @@ pub fn exports(arguments: &ExportsArguments) -> u8 {
     let mut changes = prepared.all_changes();
     if is_in_batch_job && prepared.mode != Mode::Off {
         changes.push(Change::set(variables::RECORD, "1"));
-        if !prepared.has_own_fork_agent {
-            changes.extend(fork_agent::add(&start.env));
-        }
     }
     if format == Format::Slurm && prepared.has_shim && !prepared.warnings.is_empty() {
         // A TaskProlog's stdout is the job's, so the shim prints these on the task's stderr.
@@ -59,7 +57,7 @@ fn report(stop: &Stop, format: Format) -> u8 {
         lines.extend(message.lines().map(|line| format!("print {line}\n")));
     }
     match stop {
-        Stop::Strict { .. } => output::print(&lines, exit::WRAPPER_FAILED),
+        Stop::Strict { .. } | Stop::Lost(_) => output::print(&lines, exit::WRAPPER_FAILED),
         Stop::Usage(_) => output::print(&lines, exit::USAGE),
     }
 }

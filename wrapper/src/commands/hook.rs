@@ -1,14 +1,12 @@
-//! The work of the schedulers' prolog and epilog, whose output goes to the system log, and of the
-//! fork agent.
+//! The work of the schedulers' prolog and epilog, whose output goes to the system log.
 
-use super::{doctor, run};
-use crate::cli::{Hook, RunArguments};
+use super::{doctor, helper};
+use crate::cli::Hook;
 use crate::config::layer::Layer;
 use crate::config::options::Mode;
 use crate::config::setup::Setup;
 use crate::config::site::Place;
 use crate::node::{adapters, cache, child};
-use crate::rank::start::Caller;
 use crate::{exit, output};
 use qpguard_host::folder::{PREFIX, SHARED_MEMORY};
 use qpguard_host::sysfs::Sysfs;
@@ -20,15 +18,7 @@ use std::process::Command;
 
 pub fn hook(hook: Hook) -> u8 {
     let lines = match hook {
-        Hook::Rank { command } => {
-            return run::run_as(
-                Caller::ForkAgent,
-                &RunArguments {
-                    command,
-                    ..RunArguments::default()
-                },
-            );
-        }
+        Hook::Helper(arguments) => return helper::helper(arguments),
         Hook::Prolog => prolog(),
         Hook::Epilog { job, user } if user == rustix::process::geteuid().as_raw() => epilog(job),
         Hook::Epilog { job, user } => epilog_as(user, job),

@@ -3,6 +3,7 @@
 mod doctor;
 mod explain;
 mod exports;
+mod helper;
 mod hook;
 mod plan;
 mod run;

@@ -6,7 +6,8 @@
 use super::options::Options;
 use clap::{ArgMatches, Args, FromArgMatches};
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
@@ -36,6 +37,50 @@ impl Layer {
             layer.options.config = Some(path.to_owned());
         }
         layer
+    }
+
+    /// The words for another process, which may have another working folder.
+    pub fn portable_words(&self) -> Vec<String> {
+        let mut words: Vec<String> = self
+            .words
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect();
+        let options = &self.options;
+        let mut rendezvous = options.rendezvous.clone();
+        // Each rank expands these for itself.
+        rendezvous.take_if(|folder| folder.to_string_lossy().starts_with(['~', '$']));
+        let paths = [
+            ("config", &options.config),
+            ("devinfo", &options.devinfo),
+            ("rendezvous", &rendezvous),
+        ];
+        for (name, path) in paths {
+            if let Some(Ok(path)) = path.as_ref().map(std::path::absolute) {
+                // The last word for an option counts.
+                words.push(format!("--{name}={}", path.display()));
+            }
+        }
+        words
+    }
+
+    /// False if they name a pipe, such as that of `<(ibv_devinfo -v)`, or a path that is not text.
+    pub fn can_be_read_again(&self) -> bool {
+        let is_fleeting = |path: &PathBuf| {
+            let is_pipe = path
+                .metadata()
+                .is_ok_and(|found| found.file_type().is_fifo());
+            is_pipe
+                || path.starts_with("/dev/fd")
+                || path.starts_with("/proc/self")
+                || path.to_str().is_none()
+        };
+        !self
+            .options
+            .config
+            .iter()
+            .chain(&self.options.devinfo)
+            .any(is_fleeting)
     }
 
     /// These options, with the gaps filled from `weaker`.

@@ -115,6 +115,15 @@ pub struct Options {
     #[arg(long, switch = true)]
     pub summary: Option<bool>,
 
+    /// A folder that all nodes share, in which the ranks agree on a change [default:
+    /// ~/.cache/qpguard, or else the working folder]
+    #[arg(long, value_name = "DIR")]
+    pub rendezvous: Option<PathBuf>,
+
+    /// Give the change up once no rank has arrived there for this long [default: 20]
+    #[arg(long, value_name = "SECONDS", value_parser = count(3600), allow_negative_numbers = true)]
+    pub rendezvous_timeout: Option<u64>,
+
     /// Do not preload libqpguard.so
     #[arg(long, switch = true)]
     pub no_preload: Option<bool>,

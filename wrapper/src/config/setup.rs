@@ -6,9 +6,10 @@ use super::site::{self, Entry, Place};
 use super::{devinfo, text_file};
 use crate::node::cache::{self, Answer, Source};
 use qpguard_host::variables;
-use qpguard_planner::env::Variable;
+use qpguard_planner::env::{Env, Variable};
 use qpguard_planner::fabric::{Adapter, Stated};
 use qpguard_planner::policy::{Policy, Wanted};
+use qpguard_planner::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::ffi::OsString;
@@ -20,6 +21,12 @@ const SITE_FILE: &str = "/etc/qpguard.toml";
 
 pub struct Setup {
     pub options: Options,
+    pub stated: Stated,
+    pub policy: Policy,
+}
+
+/// What the options that were typed for one rank say, without the site's or any that it inherited.
+pub struct Typed {
     pub stated: Stated,
     pub policy: Policy,
 }
@@ -95,6 +102,26 @@ impl Setup {
             policy: policy(&options, &users.options),
             options,
         })
+    }
+
+    pub fn as_typed(&self, typed: &Options) -> Typed {
+        let devinfo = typed.devinfo.as_ref().and(self.stated.devinfo.clone());
+        Typed {
+            stated: stated(typed, devinfo),
+            policy: policy(typed, typed),
+        }
+    }
+
+    /// A user who preloads the shim by hand gives it these in variables, and the plan must know.
+    pub fn take_shims_own_options(&mut self, env: &Env) {
+        let number = |name| {
+            env.get(name)
+                .and_then(text::whole_number)
+                .filter(|number| *number > 0)
+        };
+        self.stated.quota = self.stated.quota.or(number(variables::QUOTA));
+        let wait = number(variables::WAIT).and_then(|seconds| seconds.try_into().ok());
+        self.options.wait = self.options.wait.or(wait);
     }
 
     pub fn mode(&self) -> Mode {

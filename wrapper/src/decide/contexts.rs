@@ -11,90 +11,148 @@ use qpguard_planner::job::Unreached;
 use qpguard_planner::psm::claim::{Claim, Footprint, Grant};
 use qpguard_planner::psm::cores::Cores;
 use qpguard_planner::psm::supply::{Supply, Unit};
-use qpguard_planner::psm::usage::{self, Obstacle};
+use qpguard_planner::psm::usage;
 use qpguard_planner::psm_library::Library;
+use qpguard_planner::settings::NodeSettings;
 use qpguard_planner::stack::{Family, JobFacts};
 use std::time::Duration;
 
-/// Adds this rank's context settings, and whatever must be said about them, to `decision`.
-pub fn share(rank: RankFacts, facts: &JobFacts, node: &ThisNode, decision: &mut Decision) {
-    let units = psm::units(&node.listed);
-    let libraries = libraries(rank, facts, &units);
-    let Some(&library) = libraries.first() else {
-        return;
-    };
-    // A spawned job's ranks are numbered on from its parent's, so no count of ours would be right.
-    if rank.launch.job.unreached == Some(Unreached::Spawned) {
-        return;
+/// A job that may take contexts on this node.
+pub struct Sharing<'a> {
+    rank: RankFacts<'a>,
+    facts: &'a JobFacts<'a>,
+    node: &'a ThisNode,
+    units: Vec<Unit>,
+    /// The likeliest, and the others.
+    library: Library,
+    other_libraries: Vec<Library>,
+    hints: NodeSettings,
+    surely_takes_contexts: bool,
+    cores: Cores,
+    footprint: Footprint,
+}
+
+impl<'a> Sharing<'a> {
+    /// None if the job takes no contexts here, or if we cannot share them out.
+    pub fn of(rank: RankFacts<'a>, facts: &'a JobFacts<'a>, node: &'a ThisNode) -> Option<Self> {
+        let units = psm::units(&node.listed);
+        let libraries = libraries(rank, facts, &units);
+        let (&library, other_libraries) = libraries.split_first()?;
+        // A spawned job's ranks are numbered on from its parent's, so no count of ours would be
+        // right.
+        if rank.launch.job.unreached == Some(Unreached::Spawned) {
+            return None;
+        }
+        let Some(local) = usage::local_count(library, rank.launch.placement, rank.env) else {
+            log::debug!(
+                "contexts are not shared, since the count of ranks on this node is unknown"
+            );
+            return None;
+        };
+        let takes_contexts = usage::takes_contexts(facts, library, local.ranks);
+        if takes_contexts == Some(false) {
+            return None;
+        }
+        let cores = cores::read(&node.sysfs, rank.setup.options.cores)
+            .unwrap_or(Cores::stated(local.ranks));
+        let allocation = cores::allocation(rank.env, &node.sysfs);
+        Some(Self {
+            rank,
+            facts,
+            node,
+            units,
+            library,
+            other_libraries: other_libraries.to_vec(),
+            hints: local.hints,
+            surely_takes_contexts: takes_contexts.is_some() || rank.setup.policy.spawns,
+            cores,
+            footprint: Footprint {
+                ranks: local.ranks,
+                own_cores: cores.owned(facts.ranks, local.ranks, rank.env, allocation),
+                node_cores: cores.all,
+            },
+        })
     }
-    let Some(local) = usage::local_count(library, rank.launch.placement, rank.env) else {
-        log::debug!("contexts are not shared, since the number of ranks on this node is unknown");
-        return;
-    };
-    let takes_contexts = usage::takes_contexts(facts, library, local.ranks);
-    if takes_contexts == Some(false) {
-        return;
+
+    /// Whether btl/ofi would open a second context for each rank, and some node may lack them.
+    /// Omni-Path has one for each core. This goes by what every rank knows, so that all agree.
+    pub fn is_crowded(&self) -> bool {
+        if usage::several_endpoints(self.facts).is_some()
+            || usage::second_context(self.facts, self.library).is_none()
+        {
+            return false;
+        }
+        let job = &self.rank.launch.job;
+        let shapes = job.layout.shapes(job.ranks);
+        let most_local = shapes
+            .iter()
+            .map(|shape| shape.local)
+            .max()
+            .unwrap_or(job.ranks);
+        let mut fewest_cores = self.cores.fewest_owned(self.rank.env);
+        if fewest_cores.is_none() && self.footprint.ranks == job.ranks {
+            fewest_cores = Some(self.footprint.own_cores);
+        }
+        fewest_cores.is_none_or(|cores| cores < 2 * most_local)
     }
-    let mut negotiation = Negotiation {
-        neighbours: LocalRanks::of(rank),
-        node,
-        ranks: local.ranks,
-        surely_takes_contexts: takes_contexts.is_some() || rank.setup.policy.spawns,
-        patience: patience(rank),
-        failure: None,
-    };
-    let Some(supply) = Supply::of(library, &units, facts.settings) else {
-        negotiation.fail(&findings::link_down(&units));
+
+    /// Adds this rank's context settings, and whatever must be said about them, to `decision`.
+    pub fn settle(self, decision: &mut Decision) {
+        let mut negotiation = Negotiation {
+            neighbours: LocalRanks::of(self.rank),
+            node: self.node,
+            ranks: self.footprint.ranks,
+            surely_takes_contexts: self.surely_takes_contexts,
+            patience: patience(self.rank),
+            failure: None,
+        };
+        let Some(supply) = Supply::of(self.library, &self.units, self.facts.settings) else {
+            negotiation.fail(&findings::link_down(&self.units));
+            decision.failure = negotiation.failure;
+            return;
+        };
+        let mut obstacle = usage::several_endpoints(self.facts);
+        if obstacle.is_none() && !usage::leaves_out_second_context(&decision.job_wide) {
+            obstacle = usage::second_context(self.facts, self.library);
+        }
+        let claim = Claim {
+            library: self.library,
+            footprint: self.footprint,
+            facts: self.facts,
+            policy: &self.rank.setup.policy,
+            obstacle: obstacle.as_ref(),
+        };
+        let grant = negotiation.settle(&claim, &supply);
         decision.failure = negotiation.failure;
-        return;
-    };
-
-    let cores =
-        cores::read(&node.sysfs, rank.setup.options.cores).unwrap_or(Cores::stated(local.ranks));
-    let allocation = cores::allocation(rank.env, &node.sysfs);
-    let footprint = Footprint {
-        ranks: local.ranks,
-        own_cores: cores.owned(facts.ranks, local.ranks, rank.env, allocation),
-        node_cores: cores.all,
-    };
-    let obstacle = usage::several_endpoints(facts).or_else(|| {
-        let is_crowded = is_crowded(rank, cores, footprint);
-        second_context(rank, facts, library, is_crowded, decision)
-    });
-    let claim = Claim {
-        library,
-        footprint,
-        facts,
-        policy: &rank.setup.policy,
-        obstacle: obstacle.as_ref(),
-    };
-    let grant = negotiation.settle(&claim, &supply);
-    decision.failure = negotiation.failure;
-    let Some(grant) = grant else { return };
-
-    if negotiation.surely_takes_contexts && rank.launch.placement.is_first_in_job() {
-        decision
-            .notices
-            .extend(sharing_notice(&claim, &grant, &supply));
-    }
-    decision.node_local.merge(claim.node_settings(
-        &grant,
-        &supply,
-        rank.launch.placement.local_rank,
-    ));
-    // Which of libfabric's providers will run is not known yet, and each ignores the other's
-    // variables.
-    for &library in &libraries[1..] {
-        let other = Claim { library, ..claim };
-        if other.fixed_by(&supply).is_none() {
-            let same_count = Grant::new(grant.contexts, grant.groups.and(Some(grant.contexts)));
-            decision
-                .node_local
-                .merge(other.node_settings(&same_count, &supply, None));
+        if let Some(grant) = grant {
+            self.add_settings(&claim, &grant, &supply, decision);
         }
     }
-    if libraries != [Library::Opx] {
-        decision.node_local.merge(local.hints);
+
+    fn add_settings(&self, claim: &Claim, grant: &Grant, supply: &Supply, decision: &mut Decision) {
+        let placement = self.rank.launch.placement;
+        if self.surely_takes_contexts && placement.is_first_in_job() {
+            decision
+                .notices
+                .extend(sharing_notice(claim, grant, supply));
+        }
+        decision
+            .node_local
+            .merge(claim.node_settings(grant, supply, placement.local_rank));
+        // Which of libfabric's providers will run is not known yet, and each ignores the other's
+        // variables.
+        for &library in &self.other_libraries {
+            let other = Claim { library, ..*claim };
+            if other.fixed_by(supply).is_none() {
+                let same_count = Grant::new(grant.contexts, grant.groups.and(Some(grant.contexts)));
+                decision
+                    .node_local
+                    .merge(other.node_settings(&same_count, supply, None));
+            }
+        }
+        if self.library != Library::Opx || !self.other_libraries.is_empty() {
+            decision.node_local.merge(self.hints.clone());
+        }
     }
 }
 
@@ -117,50 +175,6 @@ fn patience(rank: RankFacts) -> Duration {
         Some(seconds) if rank.setup.mode() == Mode::Act => Duration::from_secs(seconds.into()),
         _ => Duration::ZERO,
     }
-}
-
-/// Whether some node may lack two contexts for each rank. Omni-Path has one for each core. This
-/// goes by what every rank knows, since nodes that differ in their BTLs hang.
-fn is_crowded(rank: RankFacts, cores: Cores, footprint: Footprint) -> bool {
-    let job = &rank.launch.job;
-    let shapes = job.layout.shapes(job.ranks);
-    let most_local = shapes
-        .iter()
-        .map(|shape| shape.local)
-        .max()
-        .unwrap_or(job.ranks);
-    let mut fewest_cores = cores.fewest_owned(rank.env);
-    if fewest_cores.is_none() && footprint.ranks == job.ranks {
-        fewest_cores = Some(footprint.own_cores);
-    }
-    fewest_cores.is_none_or(|cores| cores < 2 * most_local)
-}
-
-/// Leaves Open MPI's btl/ofi out if it must go and may. Otherwise returns it as an obstacle.
-fn second_context(
-    rank: RankFacts,
-    facts: &JobFacts,
-    library: Library,
-    is_crowded: bool,
-    decision: &mut Decision,
-) -> Option<Obstacle> {
-    let obstacle = usage::second_context(facts, library)?;
-    if !is_crowded || rank.launch.job.unreached.is_some() {
-        return Some(obstacle);
-    }
-    let Some(settings) = usage::without_second_context(facts) else {
-        return Some(obstacle);
-    };
-    if rank.launch.placement.is_first_in_job() {
-        for variable in settings.variables() {
-            decision.notices.push(format!(
-                "btl/ofi would take a second hardware context for each rank, so it is left out: \
-                 {variable}"
-            ));
-        }
-    }
-    decision.job_wide.merge(settings);
-    None
 }
 
 fn sharing_notice(claim: &Claim, grant: &Grant, supply: &Supply) -> Option<String> {

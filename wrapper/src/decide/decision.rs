@@ -1,69 +1,67 @@
 //! The steps of a decision: first what is job-wide, and then what each node chooses for itself.
 
+use super::contexts::Sharing;
+use super::job_wide::JobWide;
 use super::outcome::{Decision, Stop};
-use super::rank_facts::{LocalRanks, RankFacts, ThisNode};
-use super::{contexts, notice, spread};
+use super::rank_facts::{LocalRanks, Occasion, RankFacts, ThisNode};
+use super::{notice, spread};
 use crate::config::setup::Setup;
-use crate::output;
-use qpguard_host::{cores, identity, pmi};
+use qpguard_host::cores;
 use qpguard_planner::affinity;
 use qpguard_planner::env::Variable;
-use qpguard_planner::fabric::{self, Fabric};
-use qpguard_planner::job::Job;
-use qpguard_planner::launcher::hydra;
-use qpguard_planner::layout::Shape;
-use qpguard_planner::plan::{self, Plan, Request};
-use qpguard_planner::program::Mpi;
+use qpguard_planner::fabric::Fabric;
+use qpguard_planner::plan::Request;
 use qpguard_planner::stack::libfabric;
 
-/// `may_ask_hydra` if someone will finalize should the program not.
-pub fn decide(rank: RankFacts, may_ask_hydra: bool) -> Result<Decision, Stop> {
+pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
+    let mut decision = Decision::default();
+    if matches!(rank.occasion, Occasion::TooEarly) && !has_work_before_mpi(rank) {
+        decision.job_wide = rank.agreed_before.clone();
+        return Ok(decision);
+    }
     let node = ThisNode::read(rank.env);
     if node.surely_has_no_adapter && !describes_an_adapter(rank.setup) {
         log::debug!("this node has no RDMA adapter, so nothing is planned");
-        return Ok(Decision::default());
+        return Ok(decision);
     }
     let fabric = Fabric::of(&rank.setup.stated, &node.adapters);
     let request = rank.request(&fabric);
-    let mut decision = Decision::default();
-
-    let mut plan = plan::plan(request);
-    // Hydra kills a job whose rank has spoken to it and never finalizes, so we ask only if the
-    // answer can matter, and never for a script.
-    if may_ask_hydra
-        && !plan.fits_as_it_is()
-        && request.policy.ranks_per_node.is_none()
-        && rank.program.mpi == Mpi::Mpich
-    {
-        decision.hydra = pmi::Proxy::of(rank.env);
-        let map = decision.hydra.as_mut().and_then(pmi::Proxy::process_map);
-        if let Some(layout) = map.and_then(|map| hydra::parse_process_map(&map, request.job.ranks))
-        {
-            plan = plan::plan(Request {
-                job: &Job {
-                    layout,
-                    ..request.job.clone()
-                },
-                ..request
-            });
-        }
+    let facts = request.facts();
+    let mut sharing = None;
+    if !matches!(rank.occasion, Occasion::TooEarly) {
+        sharing = Sharing::of(rank, &facts, &node);
     }
-    adopt(&plan, rank, &node, &mut decision)?;
 
-    warn_of_this_node(&plan, rank, request, &node, &mut decision);
-    unpin(rank, request, &node, &mut decision);
+    let is_crowded = sharing.as_ref().is_some_and(Sharing::is_crowded);
+    JobWide {
+        rank,
+        node: &node,
+        fabric: &fabric,
+        is_crowded,
+    }
+    .decide(&mut decision)?;
+
+    if !matches!(rank.occasion, Occasion::TooEarly) {
+        unpin(rank, request, &node, &mut decision);
+    }
     give_own_xrc_domain(rank, request, &mut decision);
     if rank.setup.options.spreads() {
         spread::choose_adapter(rank, request, &node, &mut decision);
     }
-    contexts::share(rank, &request.facts(), &node, &mut decision);
-
+    if let Some(sharing) = sharing {
+        sharing.settle(&mut decision);
+    }
     if rank.setup.is_strict()
         && let Some(message) = decision.failure
     {
         return Err(Stop::Strict { message });
     }
     Ok(decision)
+}
+
+/// These hold even for a program that the shim will never see start MPI.
+fn has_work_before_mpi(rank: RankFacts) -> bool {
+    rank.typed.policy.transport.is_some() || rank.setup.options.spreads()
 }
 
 /// Whether the options call for a plan even on a node that shows no adapter.
@@ -73,70 +71,6 @@ fn describes_an_adapter(setup: &Setup) -> bool {
         || stated.quota.is_some()
         || stated.devinfo.is_some()
         || setup.policy.transport.is_some()
-}
-
-/// Takes the plan's settings, unless it is one that stops the job.
-fn adopt(
-    plan: &Plan,
-    rank: RankFacts,
-    node: &ThisNode,
-    decision: &mut Decision,
-) -> Result<(), Stop> {
-    if let Some(missing) = &plan.missing_transport
-        && rank.setup.policy.has_explicit_transport()
-    {
-        return Err(Stop::Usage(missing.clone()));
-    }
-    let notices = || {
-        notice::job_wide(
-            plan,
-            rank.launch.job.ranks,
-            fabric::real_limits(&node.adapters),
-        )
-    };
-    if rank.setup.is_strict() && plan.is_unfit() {
-        let reason = format!("--strict stops this job: {}", notices().join("; "));
-        return Err(Stop::Strict {
-            message: output::warning_line(&reason),
-        });
-    }
-    decision.job_wide = plan.settings();
-    if rank.launch.placement.is_first_in_job() {
-        decision.notices = notices();
-    }
-    Ok(())
-}
-
-/// This node may have less than the plan counts on, or more ranks or ports.
-fn warn_of_this_node(
-    plan: &Plan,
-    rank: RankFacts,
-    request: Request,
-    node: &ThisNode,
-    decision: &mut Decision,
-) {
-    let placement = rank.launch.placement;
-    let (Some(0), Some(local_ranks)) = (placement.local_rank, placement.local_ranks) else {
-        return;
-    };
-    let adapters = fabric::in_use(&node.adapters).len().max(1) as u64;
-    let shape = Shape::filled_with(request.job.ranks, local_ranks)
-        .spread_over(request.spread().min(adapters));
-
-    let options = &rank.setup.options;
-    let mut more_rails = 1;
-    if options.rails.is_none() && !options.spreads() {
-        let ports = fabric::most_ports(&node.adapters).unwrap_or(1);
-        more_rails = ports.div_ceil(request.fabric.rails).max(1);
-    }
-    let limits = fabric::real_limits(&node.adapters);
-    decision.notices.extend(notice::for_node(
-        plan,
-        &identity::host_name(),
-        shape,
-        more_rails,
-        limits,
-    ));
 }
 
 fn unpin(rank: RankFacts, request: Request, node: &ThisNode, decision: &mut Decision) {

@@ -1,13 +1,17 @@
-//! The settings for one rank. The planner chooses; this reads the node for it, and lets the ranks
-//! of a node agree on what is theirs to choose.
+//! The settings for one rank. The planner chooses. This reads the node for it, has the ranks of the
+//! job agree on what is job-wide, and those of a node on what is theirs to choose.
 
+pub mod commitment;
+mod conclusion;
 mod contexts;
 mod decision;
 mod grant;
+mod job_wide;
 mod notice;
 pub mod outcome;
 mod rank_facts;
+mod rendezvous;
 mod spread;
 
 pub use decision::decide;
-pub use rank_facts::RankFacts;
+pub use rank_facts::{Occasion, Presence, RankFacts};

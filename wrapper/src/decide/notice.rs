@@ -1,33 +1,44 @@
-//! What the wrapper says about a plan. Pure.
+//! What qpguard says about a job-wide choice. Pure.
 
-use qpguard_planner::amounts::{Amounts, Resource, UNLIMITED};
+use qpguard_planner::amounts::{Amounts, Resource};
 use qpguard_planner::env::Variable;
-use qpguard_planner::fabric::ASSUMED_QPS;
+use qpguard_planner::fabric::{ASSUMED_QPS, Fabric};
+use qpguard_planner::job_wide::Choice;
+use qpguard_planner::launcher::Launch;
 use qpguard_planner::layout::Shape;
 use qpguard_planner::plan::{Plan, Restraint, StackPlan};
 use qpguard_planner::text::count;
 
-/// For the job's first rank to print. `local` are the real limits of its node.
-pub fn job_wide(plan: &Plan, ranks: u64, local: Amounts) -> Vec<String> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Voice {
+    Acting,
+    Observing,
+}
+
+/// For the job's first rank to print.
+pub fn job_wide(choice: &Choice, ranks: u64, voice: Voice) -> Vec<String> {
+    let plan = &choice.plan;
     let mut notices = Vec::new();
     if let Some(missing) = &plan.missing_transport {
         notices.push(format!("the site's {missing}"));
     }
+    // Of a stack that the job may not even use, only a change is worth a word.
+    let may_warn = !plan.is_guess || plan.is_unfit();
     for stack in &plan.stacks {
-        notices.extend_from_slice(&stack.problems);
-        if !stack.before.fits(plan.limits) {
-            let subject = if plan.is_guess {
-                format!("if this job uses {}, its", stack.stack)
-            } else {
-                format!("over {}, this job's", stack.stack)
-            };
-            let overflow = overflow(stack, plan.limits, local);
-            let outcome = outcome(stack, plan.limits);
+        if may_warn {
+            notices.extend_from_slice(&stack.problems);
+        }
+        if !stack.before.fits(plan.limits) && (may_warn || stack.change.is_some()) {
             notices.push(format!(
-                "{subject} {} ranks {overflow}. {outcome}",
-                count(ranks)
+                "{}. {}",
+                need(plan, stack, ranks),
+                outcome(stack, plan.limits, voice)
             ));
-        } else if !stack.after().fits(plan.limits) {
+        } else if stack
+            .change
+            .as_ref()
+            .is_some_and(|change| !change.fits(plan.limits))
+        {
             let label = &stack.after().configuration.label;
             notices.push(format!(
                 "over {}, this job may not fit with {label}",
@@ -35,34 +46,108 @@ pub fn job_wide(plan: &Plan, ranks: u64, local: Amounts) -> Vec<String> {
             ));
         }
     }
+    if let Some(btl) = &choice.btl {
+        notices.push(format!(
+            "{SECOND_CONTEXT}, so it is left out: {}",
+            list(btl.variables())
+        ));
+    }
     notices
 }
 
-fn overflow(stack: &StackPlan, limits: Amounts, local: Amounts) -> String {
-    let resource = stack.before.allowance.tightest(limits);
-    let limit = limits.show(resource);
+const SECOND_CONTEXT: &str = "btl/ofi would take a second hardware context for each rank";
+
+/// For a job whose ranks would choose differently.
+pub fn on_differing(choices: &[Choice], ranks: u64) -> Vec<String> {
+    let is_held_back = |choice: &&Choice| {
+        let has_restraint = choice
+            .plan
+            .stacks
+            .iter()
+            .any(|stack| stack.restraint.is_some());
+        choice.settings().is_empty() && (has_restraint || choice.plan.missing_transport.is_some())
+    };
+    let mut notices = Vec::new();
+    if let Some(held_back) = choices.iter().find(is_held_back) {
+        notices = job_wide(held_back, ranks, Voice::Acting);
+    }
+    if let Some(last) = notices.last_mut() {
+        *last += ". That holds on some ranks, and so none is changed";
+        return notices;
+    }
+    let why = "the ranks differ in their options, settings or site files";
+    match choices
+        .iter()
+        .find_map(|choice| first_need(&choice.plan, ranks))
+    {
+        Some(need) => vec![format!("{need}. Nothing is changed, since {why}")],
+        None => vec![format!("nothing is changed, since {why}")],
+    }
+}
+
+/// For a job whose ranks did not meet. `estimate` is this rank's own.
+pub fn without_agreement(
+    estimate: &Choice,
+    launch: &Launch,
+    fabric: &Fabric,
+    reason: &str,
+) -> String {
+    let plan = &estimate.plan;
+    let mut options = Vec::new();
+    if let Some(transport) = plan.transport_to_ask_for(fabric.has_dc) {
+        options.push(format!("--transport {}", transport.name()));
+    }
+    options.push(format!("--max-qps {}", plan.limits.qps));
+    let layout = launch.likely_layout().surely_on_a_node(launch.job.ranks);
+    options.push(format!("--ranks-per-node {layout}"));
+    let mut cure = format!("start every rank with `qpguard {}`", options.join(" "));
+
+    let mut opening = "nothing is changed".to_owned();
+    if let Some(need) = first_need(plan, launch.job.ranks) {
+        opening = format!("{need}. Nothing is changed");
+    } else if let Some(btl) = &estimate.btl {
+        opening = format!("{SECOND_CONTEXT}. Nothing is changed");
+        cure = format!("set {} yourself", list(btl.variables()));
+    }
+    format!(
+        "{opening}, since {reason}. Every rank must be under qpguard, want the same change, and \
+         share a folder, which --rendezvous can name. To do without a rendezvous, {cure}"
+    )
+}
+
+fn first_need(plan: &Plan, ranks: u64) -> Option<String> {
+    let stack = plan
+        .stacks
+        .iter()
+        .find(|stack| !stack.before.fits(plan.limits))?;
+    Some(need(plan, stack, ranks))
+}
+
+fn need(plan: &Plan, stack: &StackPlan, ranks: u64) -> String {
+    let subject = if plan.is_guess {
+        format!("if this job uses {}, its", stack.stack)
+    } else {
+        format!("over {}, this job's", stack.stack)
+    };
+    let resource = stack.before.allowance.tightest(plan.limits);
+    let limit = plan.limits.show(resource);
     let source = match resource {
-        Resource::Qps if limits.qps == ASSUMED_QPS && local.qps == UNLIMITED => {
+        Resource::Qps if plan.limits.qps == ASSUMED_QPS => {
             format!("{limit} are assumed (--max-qps gives the real limit)")
         }
-        Resource::Qps if limits.qps == ASSUMED_QPS && local.qps > ASSUMED_QPS => format!(
-            "{limit} are counted on (this adapter reports {}; if all do, use them with \
-             --max-qps {})",
-            count(local.qps),
-            local.qps
-        ),
         Resource::Qps => format!("the limit is {limit}"),
         Resource::Objects => format!("the rdma cgroup allows {limit}"),
         Resource::Memory => format!("the budget is {limit}"),
     };
-    let need = stack.before.allowance.show(resource);
+    let amount = stack.before.allowance.show(resource);
     format!(
-        "could need {need} {} on a node, and {source}",
+        "{subject} {} ranks could need {amount} {} on a node, and {source}",
+        count(ranks),
         resource.noun()
     )
 }
 
-fn outcome(stack: &StackPlan, limits: Amounts) -> String {
+fn outcome(stack: &StackPlan, limits: Amounts, voice: Voice) -> String {
     let Some(change) = &stack.change else {
         return match &stack.restraint {
             Some(Restraint::UsersSetting(setting)) => {
@@ -71,17 +156,22 @@ fn outcome(stack: &StackPlan, limits: Amounts) -> String {
             Some(Restraint::Unreached(why)) => format!(
                 "It may not fit, but nothing is changed: {why}, so some ranks may not be wrapped"
             ),
+            Some(Restraint::Hazard(hazard)) => {
+                format!(
+                    "It may not fit, but nothing is changed: {}",
+                    hazard.explanation()
+                )
+            }
             None => "It may not fit, and no low-risk setting needs less: `qpguard plan` lists the \
                      alternatives"
                 .into(),
         };
     };
-    let settings: Vec<String> = change
-        .configuration
-        .variables
-        .iter()
-        .map(Variable::to_string)
-        .collect();
+    let verb = if voice == Voice::Acting {
+        "Using"
+    } else {
+        "qpguard would use"
+    };
     let need = change
         .allowance
         .show(stack.before.allowance.tightest(limits));
@@ -91,11 +181,19 @@ fn outcome(stack: &StackPlan, limits: Amounts) -> String {
         " and may still not fit"
     };
     format!(
-        "Using {} in place of {}, which needs {need}{doubt}: {}",
+        "{verb} {} in place of {}, which needs {need}{doubt}: {}",
         change.configuration.label,
         stack.before.configuration.label,
-        settings.join(" ")
+        list(&change.configuration.variables)
     )
+}
+
+fn list(variables: &[Variable]) -> String {
+    variables
+        .iter()
+        .map(Variable::to_string)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub fn unpinned(variable: &Variable) -> String {
@@ -123,8 +221,8 @@ pub fn for_node(
         }
         let resource = demand.tightest(local);
         return Some(format!(
-            "over {}, node {host} could need {} {} and allows {}. All nodes must choose alike, so \
-             tell them with --max-qps, --ranks-per-node and --rails",
+            "over {}, node {host} could need {} {} and allows {}. The plan goes by --max-qps, \
+             --ranks-per-node and --rails, so make those true of this node",
             stack.stack,
             demand.show(resource),
             resource.noun(),

@@ -1,9 +1,14 @@
 //! What is decided for a rank: its settings, or that the job must not start.
 
+use crate::node::cache;
 use crate::output;
-use qpguard_host::pmi;
-use qpguard_planner::env::Variable;
+use qpguard_host::identity::Identity;
+use qpguard_host::notes::Notes;
+use qpguard_host::sys::stderr;
+use qpguard_planner::env::{Env, Variable};
+use qpguard_planner::launcher::Launch;
 use qpguard_planner::settings::{JobSettings, NodeSettings};
+use qpguard_planner::text;
 
 #[derive(Default)]
 pub struct Decision {
@@ -13,8 +18,8 @@ pub struct Decision {
     pub notices: Vec<String>,
     /// A whole message, if this rank is the one to say that the job cannot start here.
     pub failure: Option<String>,
-    /// Present if we have spoken to Hydra, and so owe it a `finalize`.
-    pub hydra: Option<pmi::Proxy>,
+    /// Whether the ranks met too soon to be sure that each is the process that will start MPI.
+    pub is_premature: bool,
 }
 
 impl Decision {
@@ -32,4 +37,36 @@ pub enum Stop {
     /// The job may not fit, and `--strict` is on.
     #[error("{message}")]
     Strict { message: String },
+    /// The other ranks may have changed their settings, and this one cannot learn how.
+    #[error("qpguard: {LOST}: {}\n", text::printable(.0))]
+    Lost(String),
+}
+
+const LOST: &str = "this rank stops, since it cannot learn what the job's ranks agreed";
+
+impl Stop {
+    pub fn strict(notices: &[String]) -> Self {
+        let reason = format!("--strict stops this job: {}", notices.join("; "));
+        Self::Strict {
+            message: output::warning_line(&reason),
+        }
+    }
+
+    /// The first rank on each node to get here prints it, since the launcher may kill the others
+    /// before they do.
+    pub fn report(&self, launch: Option<&Launch>, env: &Env) {
+        let message = self.to_string();
+        if launch.is_some_and(|launch| launch.placement.local_ranks != Some(1))
+            && let Some(folder) = cache::folder()
+        {
+            let notes = Notes {
+                folder,
+                job: &Identity::of(env).job,
+            };
+            if !notes.is_first(&format!("stop-{:x}", text::fingerprint(message.as_bytes()))) {
+                return;
+            }
+        }
+        stderr::write(&message);
+    }
 }

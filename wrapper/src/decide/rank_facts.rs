@@ -1,15 +1,19 @@
 //! All that a decision is made from.
 
-use crate::config::setup::Setup;
+use super::commitment::Commitment;
+use crate::config::setup::{Setup, Typed};
 use crate::node::{adapters, cache};
 use qpguard_host::identity::Identity;
 use qpguard_host::notes::{Author, Notes};
+use qpguard_host::process;
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
 use qpguard_planner::env::Env;
 use qpguard_planner::fabric::{Adapter, Fabric};
+use qpguard_planner::launcher;
 use qpguard_planner::launcher::Launch;
 use qpguard_planner::plan::Request;
 use qpguard_planner::program::Program;
+use qpguard_planner::settings::JobSettings;
 
 /// One rank, as its launcher and its user describe it.
 #[derive(Clone, Copy)]
@@ -18,6 +22,46 @@ pub struct RankFacts<'a> {
     pub program: &'a Program,
     pub env: &'a Env,
     pub setup: &'a Setup,
+    pub typed: &'a Typed,
+    /// The job-wide settings that an outer qpguard gave this rank, and so gave all.
+    pub agreed_before: &'a JobSettings,
+    pub occasion: Occasion<'a>,
+}
+
+/// How much is to be decided now.
+#[derive(Clone, Copy)]
+pub enum Occasion<'a> {
+    /// The shim will ask again when MPI starts.
+    TooEarly,
+    /// PSM is starting, and MPI has not.
+    ContextsOnly,
+    // These two only estimate, and never wait for another rank.
+    DryRun,
+    Observing,
+    Final(Presence, &'a Commitment),
+}
+
+/// How this process stands for its rank.
+#[derive(Clone, Copy)]
+pub struct Presence {
+    /// A fingerprint of the program and its arguments.
+    pub command: u64,
+    /// The program may never start MPI, or only a serial solver's stub of it.
+    pub may_end_without_mpi: bool,
+    /// It has started only MPI's tools interface.
+    pub is_tool: bool,
+    /// Whether the shim could take it to another rendezvous.
+    pub has_second_chance: bool,
+}
+
+impl Presence {
+    /// Whether it may end without starting MPI, and leave that to another process of its rank. A
+    /// child of the launcher's daemon has no successor.
+    pub fn is_tentative(self) -> bool {
+        let parent = process::ancestors().next();
+        let has_script_above = !parent.is_some_and(|parent| launcher::is_daemon(&parent.name));
+        self.is_tool || (self.may_end_without_mpi && has_script_above)
+    }
 }
 
 impl<'a> RankFacts<'a> {

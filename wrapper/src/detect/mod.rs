@@ -6,10 +6,11 @@ mod failures;
 mod libraries;
 mod mpich;
 mod open_mpi;
+mod own_code;
 mod program;
 mod search;
 mod survey;
 mod ucx;
 
-pub use program::program;
+pub use program::{Subject, program};
 pub use search::find_executable;

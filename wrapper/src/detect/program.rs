@@ -5,17 +5,18 @@ use super::failures::Failures;
 use super::libraries::Libraries;
 use super::search::find_executable;
 use super::survey::Survey;
-use super::{mpich, open_mpi, ucx};
+use super::{mpich, open_mpi, own_code, ucx};
 use crate::node::cache::{self, Answer};
-use crate::preload::list::is_address_sanitizer;
+use qpguard_host::preloads::is_address_sanitizer;
 use qpguard_planner::env::Env;
 use qpguard_planner::program::{Feature, Mpi, Program};
 use qpguard_planner::psm_library::Library;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The variables that steer the search, and so are part of the cache's key.
-const STEERING: [&str; 15] = [
+const STEERING: [&str; 16] = [
+    DAOS_AGENT,
     "PATH",
     "HOME",
     "LD_LIBRARY_PATH",
@@ -33,25 +34,41 @@ const STEERING: [&str; 15] = [
     "MV2_IGNORE_SYSTEM_CONFIG",
 ];
 
-/// How the names of the calls that reach other jobs begin, in C and in Fortran.
-const SPAWNING_CALLS: [&str; 4] = [
-    "mpi_comm_spawn",
-    "mpi_comm_connect",
-    "mpi_comm_accept",
-    "mpi_comm_join",
-];
+const DAOS_AGENT: &str = "DAOS_AGENT_DRPC_DIR";
 
-/// Examines a program once for each node, until a file that the answer rests on changes. With no
-/// name, finds only the configuration files.
-pub fn program(name: Option<&OsStr>, env: &Env) -> Program {
-    let path = name.and_then(|name| find_executable(name, env));
+/// What is to be examined.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// Only the configuration files.
+    Nothing,
+    /// A program that is yet to be run.
+    Named(&'a OsStr),
+    Running {
+        executable: Option<&'a Path>,
+        libraries: &'a [PathBuf],
+    },
+}
+
+/// Examines a program once for each node, until a file that the answer rests on changes.
+pub fn program(subject: Subject, env: &Env) -> Program {
+    let (path, loaded) = match subject {
+        Subject::Nothing => (None, None),
+        Subject::Named(name) => (find_executable(name, env), None),
+        Subject::Running {
+            executable,
+            libraries,
+        } => (executable.map(Path::to_owned), Some(libraries)),
+    };
     let steering = STEERING.map(|name| env.get(name));
-    let key = format!("{path:?} {:?} {steering:?}", std::env::current_dir().ok());
+    let key = format!(
+        "{path:?} {loaded:?} {:?} {steering:?}",
+        std::env::current_dir().ok()
+    );
     let found = cache::get("program", &key, || {
         log::debug!("detecting the stack of {path:?}");
         let failures = Failures::default();
         let mut survey = Survey::new(env, &failures);
-        examine(&mut survey, path.as_deref());
+        examine(&mut survey, path.as_deref(), loaded);
         if failures.any() {
             return Err(survey.program);
         }
@@ -63,10 +80,12 @@ pub fn program(name: Option<&OsStr>, env: &Env) -> Program {
     found.unwrap_or_else(|incomplete| incomplete)
 }
 
-fn examine(survey: &mut Survey, executable: Option<&Path>) {
-    let libraries = match executable {
-        Some(path) => examine_executable(survey, path),
-        None => Libraries::default(),
+fn examine(survey: &mut Survey, executable: Option<&Path>, loaded: Option<&[PathBuf]>) {
+    let elf = executable.and_then(|path| survey.elf(path));
+    let libraries = match (loaded, executable, &elf) {
+        (Some(loaded), ..) => Libraries(loaded.to_vec()),
+        (None, Some(path), Some(elf)) if elf.loader.is_some() => survey.libraries_of(path),
+        _ => Libraries::default(),
     };
     note_network_libraries(survey, &libraries);
 
@@ -79,7 +98,12 @@ fn examine(survey: &mut Survey, executable: Option<&Path>) {
     } else {
         mpich::examine(survey, &libraries, executable);
     }
-    if survey.program.mpi == Mpi::Unknown {
+    if let Some(elf) = &elf {
+        examine_executable(survey, elf, &libraries);
+    }
+    if survey.program.mpi != Mpi::Unknown {
+        own_code::examine_libraries(survey, &libraries);
+    } else {
         // A script most likely uses the installation whose tools are on the PATH.
         let of_open_mpi = survey.libraries_of_tool("ompi_info");
         open_mpi::read_settings(survey, &of_open_mpi);
@@ -89,28 +113,17 @@ fn examine(survey: &mut Survey, executable: Option<&Path>) {
     ucx::examine(survey, ucx_library.as_deref());
 }
 
-/// Returns its libraries.
-fn examine_executable(survey: &mut Survey, path: &Path) -> Libraries {
-    let Some(elf) = survey.elf(path) else {
-        return Libraries::default();
-    };
-    let mut libraries = Libraries::default();
-    if elf.loader.is_some() {
-        libraries = survey.libraries_of(path);
-    }
-    survey.program.spawns = imports_any(&elf, &SPAWNING_CALLS);
-    survey.program.refuses_preload = is_foreign(survey, &elf)
+fn examine_executable(survey: &mut Survey, elf: &Elf, libraries: &Libraries) {
+    own_code::examine_executable(survey, elf);
+    survey.program.refuses_preload = is_foreign(survey, elf)
         || libraries
             .file_names()
             .any(|name| is_address_sanitizer(name.as_bytes()));
-    libraries
-}
-
-fn imports_any(elf: &Elf, calls: &[&str]) -> bool {
-    elf.imports().any(|name| {
-        let name = name.to_ascii_lowercase();
-        calls.iter().any(|call| name.starts_with(call))
-    })
+    // An MPI library that is linked in leaves the name of this call in its messages.
+    survey.program.may_hide_mpi = survey.program.mpi == Mpi::Unknown
+        && (elf.loader.is_none()
+            || libraries.has("libibverbs.")
+            || elf.constants().contains("MPI_Init"));
 }
 
 /// Another loader means another C library, against which the shim may not link.
@@ -128,6 +141,9 @@ fn is_foreign(survey: &Survey, elf: &Elf) -> bool {
 fn note_network_libraries(survey: &mut Survey, libraries: &Libraries) {
     if libraries.has("libnccl.") || libraries.has("librccl.") {
         survey.add_feature(Feature::Nccl);
+    }
+    if libraries.has("libdaos.") || survey.env.has(DAOS_AGENT) {
+        survey.add_feature(Feature::Daos);
     }
     // libfabric and Open MPI load the PSM libraries whether or not they will use them.
     if libraries.has("libfabric.") || open_mpi::is_among(libraries) {

@@ -5,10 +5,12 @@ use super::child;
 use qpguard_host::cgroup::{self, RdmaResource};
 use qpguard_host::sys::file;
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
+use qpguard_host::variables;
 use qpguard_host::verbs::{self, abi};
 use qpguard_planner::fabric::{Adapter, Capabilities};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::ffi::OsStr;
 use std::process::Command;
 
 const TOPIC: &str = "adapters";
@@ -105,8 +107,18 @@ fn unanswered<'a>(names: &[&'a str], answers: &Answers) -> Vec<&'a str> {
 /// In a child, so that no driver can crash us or leave anything open.
 fn query_in_child(names: &[&str]) -> Answers {
     log::debug!("querying the adapters {names:?}");
+    let answers = query_with(names, None);
+    // One of the program's preloads may be what provides its verbs.
+    match std::env::var_os(variables::PRELOADS) {
+        Some(preloads) if answers.is_empty() => query_with(names, Some(&preloads)),
+        _ => answers,
+    }
+}
+
+fn query_with(names: &[&str], preloads: Option<&OsStr>) -> Answers {
     let mut command = Command::new("/proc/self/exe");
     command.args(["query-adapters", "--"]).args(names);
+    command.envs(preloads.map(|preloads| ("LD_PRELOAD", preloads)));
     let output = child::output(&mut command).unwrap_or_else(|error| {
         log::debug!("the query of the adapters failed: {error}");
         String::new()

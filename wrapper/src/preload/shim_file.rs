@@ -1,9 +1,9 @@
 //! Finds a copy of the shim that LD_PRELOAD can safely name: the installed one, or the one that we
 //! carry.
 
-use super::list;
 use super::trust::{self, Untrusted};
 use crate::node::cache;
+use qpguard_host::preloads;
 use rustix::fs::{Access, StatVfsMountFlags};
 use std::env;
 use std::fs::{self, DirBuilder};
@@ -74,7 +74,7 @@ fn executables_folder() -> Option<PathBuf> {
 
 fn nameable(path: &Path) -> Result<PathBuf, Unusable> {
     let path = trust::check(path)?;
-    if !list::can_name(&path) {
+    if !preloads::can_name(&path) {
         return Err(Unusable::Unnameable(path));
     }
     Ok(path)

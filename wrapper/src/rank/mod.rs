@@ -1,9 +1,12 @@
-//! All that one rank is given before its program starts, and the `exec` of that program.
+//! All that a process is given before its program or its MPI starts, and the `exec` of a program.
 
+pub mod above_ranks;
 pub mod changes;
 #[allow(unsafe_code)]
 pub mod exec;
-pub mod fork_agent;
+mod for_rank;
 mod outer;
+mod preloading;
 pub mod prepare;
+pub mod prepared;
 pub mod start;

@@ -1,84 +1,82 @@
-//! Makes wrapping twice equal wrapping once, as when a site's hook and the user both put qpguard
-//! in.
+//! What an earlier qpguard has done to this environment: a site's hook, an outer wrapper, or the
+//! wrapper of an outer launch.
 //!
-//! The inner wrapper takes back what the outer one set and plans afresh, with the options of both.
+//! We take back what it set and decide afresh, with the options of both. So wrapping twice equals
+//! wrapping once.
 
 use super::changes::Change;
-use qpguard_host::variables::WRAPPED;
+use qpguard_host::mark::{Mark, Stage};
+use qpguard_host::variables;
 use qpguard_planner::env::{Env, SET_BY_US, Variable};
 use qpguard_planner::launcher::Launch;
+use qpguard_planner::settings::JobSettings;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 
-/// What a wrapper leaves in the environment of the rank that it wrapped.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Mark {
-    /// A nested launch inherits the mark, and can tell by this that it is another rank's.
-    rank: String,
-    /// Whether the wrapper planned, and so has printed its notices already.
-    pub has_planned: bool,
-    options: Vec<String>,
+/// What we add to a rank's mark.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Details {
+    /// Those that were typed for this rank.
+    pub options: Vec<String>,
+    /// Whether the notices on the installation have been printed.
+    pub has_reported: bool,
+    /// The fingerprints of the other notices that this rank has printed.
+    pub notices: Vec<u64>,
+    /// Those that every rank of the job has.
+    pub settings: JobSettings,
 }
 
-impl Mark {
-    pub fn new(launch: &Launch, has_planned: bool, options: &[OsString]) -> Self {
-        let options = options
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned());
-        Self {
-            rank: name_rank(launch),
-            has_planned,
-            options: options.collect(),
-        }
-    }
-
-    /// None unless there is one for this very rank.
-    fn read(env: &Env, launch: &Launch) -> Option<Self> {
-        let mark: Self = serde_json::from_str(env.get(WRAPPED)?).ok()?;
-        if mark.rank != name_rank(launch) {
-            return None;
-        }
-        Some(mark)
-    }
-
-    pub fn options(&self) -> Vec<OsString> {
-        self.options.iter().map(OsString::from).collect()
-    }
-
-    pub fn change(&self) -> Change {
-        Change::set(WRAPPED, serde_json::json!(self).to_string())
+impl Details {
+    pub fn mark(&self, stage: Stage, launch: &Launch, env: &Env) -> Change {
+        Change::from(&Mark::write(
+            stage,
+            launch,
+            env,
+            &serde_json::json!(self).to_string(),
+        ))
     }
 }
 
-fn name_rank(launch: &Launch) -> String {
-    format!(
-        "{} {:?}/{}",
-        launch.launcher.name, launch.placement.rank, launch.job.ranks
-    )
-}
-
-/// What an earlier qpguard did to this environment.
+#[derive(Default)]
 pub struct Outer {
-    /// Empty unless it wrapped this same rank.
-    pub mark: Mark,
+    /// Empty unless it handled this same rank.
+    pub details: Details,
+    /// The options of a wrapper before the launcher, or of one around an outer launch's rank.
+    pub inherited_options: Vec<OsString>,
     pub variables: Vec<Variable>,
 }
 
 impl Outer {
-    /// Also removes from `env` what the outer wrapper set.
+    /// Also removes from `env` what it set.
     pub fn take(env: &mut Env, launch: Option<&Launch>) -> Self {
-        let variables = env.set_by_us();
-        for variable in &variables {
+        let mut outer = Self {
+            variables: env.set_by_us(),
+            ..Self::default()
+        };
+        outer.inherited_options = read_options(env.get(variables::OPTIONS).unwrap_or_default());
+
+        if let Some(mark) = Mark::read(env) {
+            let details: Details = serde_json::from_str(mark.details).unwrap_or_default();
+            if launch.is_some_and(|launch| mark.is_for(launch, env)) {
+                outer.details = details;
+            } else {
+                outer
+                    .inherited_options
+                    .extend(details.options.into_iter().map(OsString::from));
+            }
+        }
+        // A script may have set one of them since, and then it is the user's.
+        let is_in_force = |variable: &Variable| env.get(&variable.name) == Some(&variable.value);
+        if !outer.details.settings.variables().iter().all(is_in_force) {
+            outer.details.settings = JobSettings::default();
+        }
+        for variable in &outer.variables {
             env.remove(&variable.name);
         }
-        let mark = launch.and_then(|launch| Mark::read(env, launch));
-        Self {
-            mark: mark.unwrap_or_default(),
-            variables,
-        }
+        outer
     }
 
-    /// The changes that take back what the outer wrapper set.
+    /// The changes that take back what it set.
     pub fn undo(&self) -> Vec<Change> {
         self.variables
             .iter()
@@ -87,7 +85,31 @@ impl Outer {
     }
 }
 
-/// Records those of `variables` that `env` lacks, for an inner wrapper to take back.
+/// The variable in which a launcher's ranks get our options. Open MPI drops a variable of its
+/// `mca_base_env_list` whose value holds `=`, so that is escaped as in a URL, and spaces are too.
+pub fn write_options(words: &[String]) -> Change {
+    let escape = |word: &String| {
+        word.replace('%', "%25")
+            .replace('=', "%3D")
+            .replace(' ', "%20")
+    };
+    let escaped: Vec<String> = words.iter().map(escape).collect();
+    Change::set(variables::OPTIONS, escaped.join(" "))
+}
+
+fn read_options(value: &str) -> Vec<OsString> {
+    let unescape = |word: &str| {
+        word.replace("%20", " ")
+            .replace("%3D", "=")
+            .replace("%25", "%")
+    };
+    value
+        .split_terminator(' ')
+        .map(|word| unescape(word).into())
+        .collect()
+}
+
+/// Records those of `variables` that `env` lacks, for an inner qpguard to take back.
 pub fn receipts(variables: &[Variable], env: &Env) -> Option<Change> {
     let added = variables.iter().filter(|variable| !env.has(&variable.name));
     let receipts: Vec<String> = added.map(Variable::receipt).collect();

@@ -1,39 +1,42 @@
-//! One start of a program, as we find it: who called us, and what the environment holds.
+//! One start of a program or of its MPI, as we find it: who called us, and what the environment
+//! holds.
 
 use super::outer::Outer;
 use crate::config::layer::Layer;
 use crate::config::options::Mode;
-use crate::detect;
-use crate::preload::list;
+use crate::detect::{self, Subject};
+use crate::forward;
 use clap::ValueEnum;
-use qpguard_host::variables;
+use qpguard_host::preloads;
+use qpguard_host::{launch, variables};
 use qpguard_planner::env::Env;
-use qpguard_planner::launcher::{self, Launch};
+use qpguard_planner::launcher::Launch;
+use qpguard_planner::text;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
-
-pub const JOBS_MODE: &str = "QPGUARD_MODE";
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
     Wrapper,
     /// The wrapper with `--dry-run`.
     DryRun,
-    /// The wrapper, put in by a site's hook.
-    ForkAgent,
     /// `qpguard exports`. The variables go to a task that may hand them on to other nodes.
     Exports {
         is_in_batch_job: bool,
     },
+    /// The shim, through its helper.
+    Shim(Moment),
 }
 
-impl Caller {
-    pub fn is_wrapper(self) -> bool {
-        !matches!(self, Self::Exports { .. })
-    }
+/// What the program is starting.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Moment {
+    Mpi,
+    MpiTools,
+    Psm,
 }
 
-/// A job's QPGUARD_MODE. It may hold the site's hooks back.
+/// A job's QPGUARD_MODE. It may hold back whatever the user did not put in by hand.
 pub enum JobsMode {
     Unset,
     Known(Mode),
@@ -42,7 +45,7 @@ pub enum JobsMode {
 
 impl JobsMode {
     fn read(env: &Env) -> Self {
-        let Some(typed) = env.get(JOBS_MODE) else {
+        let Some(typed) = env.get(variables::MODE) else {
             return Self::Unset;
         };
         match Mode::from_str(typed.trim().trim_matches(['"', '\'']), true) {
@@ -63,51 +66,89 @@ impl JobsMode {
     }
 }
 
+/// A program that is running.
+pub struct Running {
+    pub executable: Option<PathBuf>,
+    pub libraries: Vec<PathBuf>,
+}
+
 pub struct Start {
     pub caller: Caller,
-    /// Without what an outer wrapper set.
+    /// Without what an outer qpguard set.
     pub env: Env,
     pub launch: Option<Launch>,
     pub outer: Outer,
-    /// Ours over those of an outer wrapper.
+    /// The options that were typed for this very rank, on this wrapper or an outer one.
+    pub typed: Layer,
+    /// Those, over the inherited ones.
     pub options: Layer,
     pub jobs_mode: JobsMode,
     /// The value of LD_PRELOAD.
     pub preloads: OsString,
+    pub command: Vec<OsString>,
     /// The name or path by which the program is found.
     pub program: Option<OsString>,
+    /// Set for the shim.
+    pub running: Option<Running>,
 }
 
 impl Start {
     pub fn read(caller: Caller, typed: &Layer, command: &[OsString]) -> Self {
         let mut env = variables::current();
-        let mut launch = launcher::detect(&env).and_then(|launcher| launcher.read(&env));
-        if !caller.is_wrapper() && launch.as_ref().is_some_and(may_be_daemons) {
+        let mut launch = launch::read(&env);
+        let is_rank = match caller {
+            Caller::Wrapper | Caller::DryRun => !command
+                .first()
+                .is_some_and(|name| forward::is_launcher(name)),
+            Caller::Exports { .. } => !launch.as_ref().is_some_and(may_be_daemons),
+            Caller::Shim(_) => true,
+        };
+        if !is_rank {
             launch = None;
         }
         let outer = Outer::take(&mut env, launch.as_ref());
-        let options = typed.over(&outer.mark.options()).unwrap_or_else(|error| {
-            log::debug!("the outer wrapper's options are left out: {error}");
-            typed.clone()
-        });
-        let jobs_mode = match caller {
-            Caller::Wrapper | Caller::DryRun => JobsMode::Unset,
-            Caller::ForkAgent | Caller::Exports { .. } => JobsMode::read(&env),
-        };
-        let program = command
-            .first()
-            .map(|name| locate(name, launch.as_ref(), &env));
-        let preloads = std::env::var_os(list::VARIABLE).unwrap_or_default();
+        let outers: Vec<OsString> = outer.details.options.iter().map(OsString::from).collect();
+        let typed = lay_over(typed, &outers);
+        let is_by_hand = matches!(caller, Caller::Wrapper | Caller::DryRun);
         Self {
             caller,
+            options: lay_over(&typed, &outer.inherited_options),
+            typed,
+            jobs_mode: if is_by_hand {
+                JobsMode::Unset
+            } else {
+                JobsMode::read(&env)
+            },
+            preloads: std::env::var_os(preloads::VARIABLE).unwrap_or_default(),
+            command: command.to_vec(),
+            program: command
+                .first()
+                .map(|name| locate(name, launch.as_ref(), &env)),
+            running: None,
             env,
             launch,
             outer,
-            options,
-            jobs_mode,
-            preloads,
-            program,
         }
+    }
+
+    pub fn subject(&self) -> Subject<'_> {
+        match (&self.running, &self.program) {
+            (Some(running), _) => Subject::Running {
+                executable: running.executable.as_deref(),
+                libraries: &running.libraries,
+            },
+            (None, Some(name)) => Subject::Named(name),
+            (None, None) => Subject::Nothing,
+        }
+    }
+
+    /// The same for ranks that run one program with the same arguments, however each found it.
+    pub fn command_fingerprint(&self) -> u64 {
+        let mut words: Vec<&OsStr> = self.command.iter().map(AsRef::as_ref).collect();
+        if let Some(first) = words.first_mut() {
+            *first = Path::new(*first).file_name().unwrap_or_default();
+        }
+        text::fingerprint(words.join("\0".as_ref()).as_encoded_bytes())
     }
 
     pub fn wraps_a_wrapper(&self) -> bool {
@@ -115,7 +156,12 @@ impl Start {
             .program
             .as_ref()
             .is_some_and(|name| Path::new(name).ends_with("qpguard"));
-        is_qpguard && matches!(self.caller, Caller::Wrapper | Caller::ForkAgent)
+        is_qpguard && self.caller == Caller::Wrapper
+    }
+
+    pub fn wraps_a_launcher(&self) -> bool {
+        let is_launcher = self.program.as_deref().is_some_and(forward::is_launcher);
+        is_launcher && matches!(self.caller, Caller::Wrapper | Caller::DryRun)
     }
 
     /// Whether this is a batch script, or the daemons of its mpirun.
@@ -133,7 +179,7 @@ impl Start {
             .launch
             .as_ref()
             .is_none_or(|launch| launch.placement.is_first_in_job());
-        is_first && !self.outer.mark.has_planned && !self.is_above_the_ranks()
+        is_first && !self.outer.details.has_reported && !self.is_above_the_ranks()
     }
 
     /// Likewise for this node.
@@ -144,11 +190,18 @@ impl Start {
             .map(|launch| launch.placement)
             .unwrap_or_default();
         let number = placement.local_rank.or(placement.rank.map(u64::from));
-        number.unwrap_or(0) == 0 && !self.outer.mark.has_planned
+        number.unwrap_or(0) == 0 && !self.outer.details.has_reported
     }
 }
 
-/// A step of one task on each node may be mpirun's daemons, and a job of that shape needs nothing.
+fn lay_over(stronger: &Layer, weaker: &[OsString]) -> Layer {
+    stronger.over(weaker).unwrap_or_else(|error| {
+        log::debug!("an outer wrapper's options are left out: {error}");
+        stronger.clone()
+    })
+}
+
+/// A step of one task on each node may be mpirun's daemons. If it is not, the shim will see that.
 fn may_be_daemons(launch: &Launch) -> bool {
     launch.launcher.starts_daemons && launch.job.layout.surely_on_a_node(launch.job.ranks) == 1
 }

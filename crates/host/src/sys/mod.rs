@@ -6,8 +6,6 @@ pub mod file;
 pub mod lock;
 #[allow(unsafe_code)]
 pub mod signals;
-#[allow(unsafe_code)]
-pub mod socket;
 pub mod stderr;
 
 /// What `strerror` says.

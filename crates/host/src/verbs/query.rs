@@ -13,7 +13,7 @@ fn find(name: &'static CStr) -> Option<Address> {
     Symbol {
         name,
         version: PUBLIC_VERSION,
-        library: LIBRARY,
+        library: Some(LIBRARY),
     }
     .find()
 }

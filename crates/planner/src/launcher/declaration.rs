@@ -38,6 +38,42 @@ pub struct Launch {
     pub placement: Placement,
 }
 
+impl Launch {
+    /// The worst layout that the launcher's variables allow, on nodes of `cpus`.
+    pub fn worst_layout(&self, cpus: u64) -> Layout {
+        /// Small machines are often given more ranks than CPUs.
+        const FEWEST_CPUS: u64 = 16;
+        let job = &self.job;
+        let own = self.placement.local_ranks.unwrap_or(1);
+        let local = cpus
+            .max(FEWEST_CPUS)
+            .max(own)
+            .max(job.layout.surely_on_a_node(job.ranks));
+        match job.layout {
+            _ if self.is_on_one_node() => Layout::RanksPerNode(job.ranks),
+            Layout::Nodes(nodes) => Layout::AtMost {
+                local,
+                nodes: Some(nodes),
+            },
+            Layout::Unknown => Layout::AtMost { local, nodes: None },
+            _ => job.layout.clone(),
+        }
+    }
+
+    /// The layout if the other nodes are like this one.
+    pub fn likely_layout(&self) -> Layout {
+        let job = &self.job;
+        match (&job.layout, self.placement.local_ranks) {
+            (Layout::Exact(_), _) | (_, None) => job.layout.clone(),
+            (_, Some(own)) => Layout::RanksPerNode(own.max(job.layout.surely_on_a_node(job.ranks))),
+        }
+    }
+
+    pub fn is_on_one_node(&self) -> bool {
+        self.placement.local_ranks == Some(self.job.ranks)
+    }
+}
+
 impl Launcher {
     /// None if the job's size is missing or is nonsense.
     pub fn read(&'static self, env: &Env) -> Option<Launch> {

@@ -5,7 +5,6 @@ use crate::env::Env;
 use crate::job::{Job, Unreached};
 use crate::layout::Layout;
 use crate::program::Mpi;
-use std::collections::BTreeMap;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "hydra",
@@ -52,43 +51,12 @@ pub(super) fn is_spawned(env: &Env) -> bool {
     env.parse("PMI_SPAWNED") == Some(1)
 }
 
-/// `(vector,(first node,nodes,ranks on each),...)`. The blocks repeat until every rank has a place.
-pub fn parse_process_map(map: &str, ranks: u64) -> Option<Layout> {
-    const MOST_NODES: u64 = 1 << 20;
-    let (mut round, mut per_round) = (Vec::new(), 0u64);
-    for block in map
-        .strip_prefix("(vector,(")?
-        .strip_suffix("))")?
-        .split("),(")
-    {
-        let numbers = block
-            .split(',')
-            .map(|number| number.parse::<u32>().ok().map(u64::from))
-            .collect::<Option<Vec<_>>>()?;
-        let &[first, nodes, each] = numbers.as_slice() else {
-            return None;
-        };
-        // Nodes past the last rank stay empty, however many the map names.
-        let nodes = if each == 0 {
-            0
-        } else {
-            nodes.min(ranks.saturating_sub(per_round).div_ceil(each))
-        };
-        if round.len() as u64 + nodes > MOST_NODES {
-            return None;
-        }
-        round.extend((first..first + nodes).map(|node| (node, each)));
-        per_round += nodes * each;
-    }
-    let (rounds, mut left) = (ranks.checked_div(per_round)?, ranks % per_round);
-    let mut on_node = BTreeMap::<u64, u64>::new();
-    for (node, each) in round {
-        *on_node.entry(node).or_default() += rounds * each + each.min(left);
-        left -= each.min(left);
-    }
-    Some(Layout::exact(
-        on_node.into_values().filter(|local| *local > 0),
-    ))
+/// What tells one launch from another, from the arguments of its proxy. Only Intel's Hydra puts
+/// such a thing in the environment.
+pub fn id_from_proxy(arguments: &[&str]) -> Option<String> {
+    let value_of = |option| arguments.iter().skip_while(|word| **word != option).nth(1);
+    let group = value_of("--pgid").unwrap_or(&"0");
+    Some(format!("{}/{group}", value_of("--control-port")?))
 }
 
 #[cfg(test)]
@@ -96,24 +64,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_map_wraps_around_and_may_name_a_node_twice() {
-        let exact = |counts: &[u64]| Some(Layout::exact(counts.iter().copied()));
-        assert_eq!(
-            parse_process_map("(vector,(0,1,2),(1,1,1),(2,1,3))", 8),
-            exact(&[4, 1, 3])
-        );
-        assert_eq!(parse_process_map("(vector,(0,2,1))", 5), exact(&[3, 2]));
-        assert_eq!(
-            parse_process_map("(vector,(0,1,2),(1,1,1),(0,1,1))", 4),
-            exact(&[3, 1])
-        );
-        assert_eq!(parse_process_map("(vector,(0,4,8))", 9), exact(&[8, 1]));
-        assert_eq!(parse_process_map("(vector,(0,4,0))", 9), None);
-    }
-
-    #[test]
-    fn the_work_grows_with_the_ranks_and_not_with_the_map() {
-        let layout = parse_process_map("(vector,(0,4000000000,0),(0,4000000000,2))", 3);
-        assert_eq!(layout, Some(Layout::exact([2, 1])));
+    fn the_id_is_the_control_port_and_the_process_group() {
+        let id = |line: &str| id_from_proxy(&line.split(' ').collect::<Vec<_>>());
+        let line = "hydra_pmi_proxy --control-port head:4711 --rmk user --pgid 2 --proxy-id 7";
+        assert_eq!(id(line).unwrap(), "head:4711/2");
+        assert_eq!(id("hydra_pmi_proxy --usize -1 --auto-cleanup 1"), None);
     }
 }

@@ -11,7 +11,8 @@ pub use declaration::{Launch, Launcher};
 
 use crate::env::Env;
 
-/// The order matters: under mpirun, Slurm's variables describe mpirun's daemons, not the ranks.
+/// Where the daemon cannot be seen, the order decides: under mpirun, Slurm's variables describe
+/// mpirun's daemons, and not the ranks.
 pub const ALL: &[&Launcher] = &[
     &open_mpi::LAUNCHER,
     &mvapich::VERSION_2,
@@ -23,10 +24,24 @@ pub const ALL: &[&Launcher] = &[
 ];
 
 /// The launcher that started the process with these variables.
-pub fn detect(env: &Env) -> Option<&'static Launcher> {
-    ALL.iter()
-        .copied()
-        .find(|launcher| (launcher.has_set_its_variables)(env))
+///
+/// One launcher may run inside another, whose variables it passes on. `nearest_daemon` gives the
+/// name of the process's nearest ancestor that is a launcher's daemon, and is called only then.
+pub fn innermost(
+    env: &Env,
+    nearest_daemon: impl FnOnce() -> Option<String>,
+) -> Option<&'static Launcher> {
+    let mut candidates = ALL.to_vec();
+    candidates.retain(|launcher| (launcher.has_set_its_variables)(env));
+    if candidates.len() > 1
+        && let Some(daemon) = nearest_daemon()
+        && let Some(launcher) = candidates
+            .iter()
+            .find(|launcher| launcher.has_daemon(&daemon))
+    {
+        return Some(launcher);
+    }
+    candidates.first().copied()
 }
 
 /// Whether a process of this name starts a node's ranks for some launcher.
@@ -41,7 +56,7 @@ mod tests {
 
     fn launcher(names: &[&str]) -> Option<&'static str> {
         let env = names.iter().map(|name| (*name, "4")).collect();
-        Some(detect(&env)?.name)
+        Some(innermost(&env, || None)?.name)
     }
 
     #[test]
@@ -57,6 +72,13 @@ mod tests {
     }
 
     #[test]
+    fn the_nearest_daemon_tells_which_launcher_is_inside_which() {
+        let env = Env::from_iter([("OMPI_COMM_WORLD_SIZE", "2"), ("SLURM_STEP_NUM_TASKS", "4")]);
+        let under = |daemon: &str| innermost(&env, || Some(daemon.into())).unwrap().name;
+        assert_eq!([under("slurmstepd"), under("orted")], ["srun", "ompi"]);
+    }
+
+    #[test]
     fn srun_with_pmi2_is_not_hydra_even_with_a_local_count_of_ours() {
         assert_eq!(
             launcher(&["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "PMI_JOBID"]),
@@ -69,7 +91,7 @@ mod tests {
             ("MPI_LOCALNRANKS", "2"),
             (SET_BY_US, &receipt),
         ]);
-        assert_eq!(detect(&env).unwrap().name, "srun");
+        assert_eq!(innermost(&env, || None).unwrap().name, "srun");
     }
 
     #[test]

@@ -30,8 +30,6 @@ fn read_job(env: &Env) -> Option<Job> {
     let mut job = Job::new(ranks, by_node_count(env, "OMPI_MCA_orte_num_nodes", ranks));
     if env.has("OMPI_PARENT_PORT") {
         job.unreached = Some(Unreached::Spawned);
-    } else if count(env, "OMPI_NUM_APP_CTX").is_some_and(|programs| programs > 1) {
-        job.unreached = Some(Unreached::SeveralPrograms);
     }
     Some(job)
 }

@@ -9,7 +9,12 @@ pub const LAUNCHER: Launcher = Launcher {
     name: "srun",
     own_mpis: &[],
     daemons: &["slurmstepd"],
-    id_variables: &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"],
+    id_variables: &[
+        "SLURM_JOB_ID",
+        "SLURM_STEP_ID",
+        "SLURM_RESTART_COUNT",
+        "SLURM_CLUSTER_NAME",
+    ],
     rank_variables: &["SLURM_PROCID"],
     local_rank_variable: Some("SLURM_LOCALID"),
     searches_current_folder: true,
@@ -25,7 +30,10 @@ const TASK_LIST: &str = "SLURM_STEP_TASKS_PER_NODE";
 fn read_job(env: &Env) -> Option<Job> {
     let ranks = count(env, SIZE)?;
     let mut job = Job::new(ranks, by_node_count(env, "SLURM_STEP_NUM_NODES", ranks));
-    if count(env, "SLURM_HET_SIZE").is_some_and(|components| components > 1) {
+    // Slurm shows each component of a heterogeneous step the whole. If its counts differ, this
+    // release does not, and one component would agree by itself.
+    let is_heterogeneous = count(env, "SLURM_HET_SIZE").is_some_and(|components| components > 1);
+    if is_heterogeneous && count(env, "SLURM_NTASKS") != Some(ranks) {
         job.unreached = Some(Unreached::Heterogeneous);
     }
     let Some(groups) = env.get(TASK_LIST).and_then(parse_list) else {

@@ -118,7 +118,7 @@ fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], request: Request
     for alternative in offer.alternatives {
         candidates.push(estimate(alternative, shapes, request));
     }
-    let (other_stacks, candidates): (Vec<_>, Vec<_>) = candidates
+    let (other_stacks, mut candidates): (Vec<_>, Vec<_>) = candidates
         .into_iter()
         .partition(|candidate| candidate.configuration.is_other_stack);
 
@@ -132,18 +132,29 @@ fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], request: Request
         .policy
         .transport
         .filter(|wanted| transports.contains(&wanted.value));
-    let chosen = match wanted {
-        Some(wanted) => best_over(wanted.value, &candidates, limits),
-        None => {
-            let is_low_risk = |candidate: &&Estimate| {
-                candidate.configuration.is_low_risk || **candidate == plan.before
-            };
-            best(candidates.iter().filter(is_low_risk), limits)
-        }
+    let is_allowed = |candidate: &Estimate| match wanted {
+        Some(wanted) => candidate.configuration.transport == wanted.value,
+        None => candidate.configuration.is_low_risk || *candidate == plan.before,
     };
-    let Some(remedy) = chosen.filter(|chosen| *chosen != plan.before) else {
+    candidates.retain(is_allowed);
+    let Some(mut remedy) = best(candidates.iter(), limits).filter(|best| *best != plan.before)
+    else {
         return;
     };
+
+    let hazard_of = |candidate: &Estimate| candidate.configuration.hazard_to(request.program);
+    if let Some(hazard) = hazard_of(&remedy)
+        && !wanted.is_some_and(|wanted| wanted.is_explicit)
+    {
+        candidates.retain(|candidate| *candidate == plan.before || hazard_of(candidate).is_none());
+        match best(candidates.iter(), limits) {
+            Some(harmless) if harmless != plan.before => remedy = harmless,
+            _ => {
+                plan.restraint = Some(Restraint::Hazard(hazard));
+                return;
+            }
+        }
+    }
 
     let is_over_budget = !plan.before.allowance.fits_in(Resource::Memory, limits);
     let user_asked_for_it = wanted.is_some_and(|wanted| wanted.is_explicit)

@@ -4,7 +4,8 @@ use crate::amounts::Amounts;
 use crate::job::{MOST_RANKS, Unreached};
 use crate::layout::Shape;
 use crate::settings::JobSettings;
-use crate::stack::Configuration;
+use crate::stack::{Configuration, Hazard};
+use crate::transport::Transport;
 
 /// A configuration, and what it would cost this job.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +50,7 @@ pub enum Restraint {
     /// As `NAME=VALUE`.
     UsersSetting(String),
     Unreached(Unreached),
+    Hazard(Hazard),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -93,6 +95,32 @@ impl Plan {
         settings
     }
 
+    /// The settings of those stacks alone that end up on this transport.
+    pub fn settings_over(&self, transport: Transport) -> JobSettings {
+        let mut part = self.clone();
+        part.stacks
+            .retain(|stack| stack.after().configuration.transport == transport);
+        part.settings()
+    }
+
+    /// The value of `--transport` that asks for this plan's change. None if it makes none.
+    pub fn transport_to_ask_for(&self, has_dc: Option<bool>) -> Option<Transport> {
+        let stack = self.stacks.iter().find(|stack| stack.change.is_some())?;
+        let chosen = stack.after().configuration.transport;
+        if chosen != Transport::Auto {
+            return Some(chosen);
+        }
+        // The library was to pick between these two.
+        let dc_fits = stack.alternatives.iter().any(|alternative| {
+            alternative.configuration.transport == Transport::Dc && alternative.fits(self.limits)
+        });
+        Some(if dc_fits && has_dc == Some(true) {
+            Transport::Dc
+        } else {
+            Transport::Ud
+        })
+    }
+
     /// Whether the job may fail even with the settings. For a guess, only if it may on every stack.
     pub fn is_unfit(&self) -> bool {
         let may_fail =
@@ -101,6 +129,12 @@ impl Plan {
             return false;
         }
         self.stacks.iter().any(may_fail)
+    }
+
+    /// Whether there is nothing to say about it.
+    pub fn is_uneventful(&self) -> bool {
+        let is_quiet = |stack: &StackPlan| stack.problems.is_empty() && stack.change.is_none();
+        self.fits_as_it_is() && self.missing_transport.is_none() && self.stacks.iter().all(is_quiet)
     }
 
     pub fn fits_as_it_is(&self) -> bool {

@@ -141,3 +141,39 @@ fn a_guess_is_unfit_only_if_no_stack_fits() {
     assert!(!some_fit.is_unfit());
     assert!(plan_for(&cluster(3584, 10), &Policy::default()).is_unfit());
 }
+
+#[test]
+fn a_hazard_to_the_program_rules_a_change_out_unless_the_transport_is_typed() {
+    use crate::program::Feature;
+    use crate::stack::Hazard;
+    for (stack, ranks, feature, hazard, cure) in [
+        (
+            "ucx",
+            224,
+            Feature::OneSidedCalls,
+            Hazard::Datagrams,
+            Transport::Ud,
+        ),
+        (
+            "libfabric",
+            1792,
+            Feature::Daos,
+            Hazard::SharedReceives,
+            Transport::Rc,
+        ),
+    ] {
+        let mut test = cluster(ranks, if stack == "ucx" { 2000 } else { 262_144 });
+        assert_ne!(settings(&plan_for(&test, &over(stack))), "");
+
+        test.program.features.insert(feature);
+        for policy in [over(stack), wanting(cure, false, stack)] {
+            let held_back = plan_for(&test, &policy);
+            assert_eq!(settings(&held_back), "");
+            assert_eq!(
+                held_back.stacks[0].restraint,
+                Some(Restraint::Hazard(hazard))
+            );
+        }
+        assert_ne!(settings(&plan_for(&test, &wanting(cure, true, stack))), "");
+    }
+}

@@ -139,6 +139,14 @@ pub fn without_second_context(facts: &JobFacts) -> Option<JobSettings> {
     Some(settings)
 }
 
+/// Whether these settings include those of `without_second_context`.
+pub fn leaves_out_second_context(settings: &JobSettings) -> bool {
+    settings
+        .variables()
+        .iter()
+        .any(|variable| variable.name == BTL)
+}
+
 /// The number of ranks on the node that the library will go by.
 pub struct LocalCount {
     pub ranks: u64,

@@ -12,6 +12,8 @@ pub struct Stack {
     pub may_be_used: fn(&JobFacts) -> bool,
     /// How it will run, and how else it could.
     pub offer: fn(&JobFacts) -> Offer,
+    /// How the names of the variables that those two read begin.
+    pub setting_prefixes: &'static [&'static str],
     /// The variables with which a user chooses adapters. `--route spread` sets the first.
     pub device_variables: &'static [&'static str],
     /// Whether the first of them takes `adapter:port`, and not the adapter alone.

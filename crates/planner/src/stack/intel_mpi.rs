@@ -14,6 +14,12 @@ pub const STACK: Stack = Stack {
     name: INTEL_MPI,
     may_be_used,
     offer,
+    setting_prefixes: &[
+        "I_MPI_DAPL_",
+        "I_MPI_OFI_",
+        "I_MPI_ROOT",
+        "I_MPI_HYDRA_UUID",
+    ],
     device_variables: &[ucx::DEVICES, "FI_MLX_DEVICES"],
     device_includes_port: true,
     affinity_variables: &[],

@@ -3,7 +3,7 @@
 
 use super::declaration::Stack;
 use super::facts::JobFacts;
-use super::offer::{Configuration, Offer};
+use super::offer::{Configuration, Hazard, Offer};
 use crate::cost::{Formula, KIB, MIB, Model, Per};
 use crate::env::Variable;
 use crate::program::{Component, Feature, Mpi, Netmod};
@@ -14,6 +14,7 @@ pub const STACK: Stack = Stack {
     name: "libfabric",
     may_be_used,
     offer,
+    setting_prefixes: &["FI_", "OMPI_MCA_mtl"],
     device_variables: &[
         "FI_VERBS_DEVICE_NAME",
         "FI_VERBS_IFACE",
@@ -122,6 +123,7 @@ fn shared_receives(facts: &JobFacts) -> Configuration {
         variables: vec![Variable::new(USE_SRX, 1)],
         model: model(facts, connections(facts), memory),
         is_low_risk: true,
+        hazard: Some(Hazard::SharedReceives),
         drawback: "costs more memory below 32 peers, and saves no queue pair",
         ..Configuration::default()
     }
@@ -132,6 +134,7 @@ fn xrc(facts: &JobFacts) -> Configuration {
     Configuration {
         label: "rxm over XRC".into(),
         transport: Transport::Xrc,
+        hazard: Some(Hazard::SharedReceives),
         variables: vec![Variable::new(USE_SRX, 1), Variable::new(PREFER_XRC, 1)],
         model: model(facts, Formula::of(2, Per::Node), memory),
         drawback: "every node must have XRC, or it silently falls back to RC",

@@ -5,6 +5,7 @@ use super::facts::StatedStack;
 use super::{intel_mpi, libfabric, mvapich1, mvapich2, mxm, openib, psm3, ucx};
 use crate::psm_library::Library;
 use crate::version::{NotAVersion, Version};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
@@ -19,6 +20,13 @@ pub const ALL: &[&Stack] = &[
     &intel_mpi::STACK,
     &psm3::STACK,
 ];
+
+/// Whether some stack's plan can depend on a variable of this name.
+pub fn is_setting(name: &str) -> bool {
+    let mut prefixes = ALL.iter().flat_map(|stack| stack.setting_prefixes);
+    // MVAPICH's launcher numbers the ranks in variables that begin like its settings.
+    prefixes.any(|prefix| name.starts_with(prefix)) && !name.contains("_COMM_WORLD_")
+}
 
 /// A stack is short of either queue pairs or hardware contexts.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +63,8 @@ impl Family {
 }
 
 /// The value of `--stack`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct NamedStack {
     pub family: Family,
     pub version: Option<Version>,
@@ -95,6 +104,26 @@ impl FromStr for NamedStack {
             family,
             version: version.map(str::parse).transpose()?,
         })
+    }
+}
+
+impl PartialEq for NamedStack {
+    fn eq(&self, other: &Self) -> bool {
+        self.family.name() == other.family.name() && self.version == other.version
+    }
+}
+
+impl TryFrom<String> for NamedStack {
+    type Error = BadStack;
+
+    fn try_from(text: String) -> Result<Self, BadStack> {
+        text.parse()
+    }
+}
+
+impl From<NamedStack> for String {
+    fn from(stack: NamedStack) -> Self {
+        stack.to_string()
     }
 }
 

@@ -20,5 +20,5 @@ mod ucx_tls;
 
 pub use declaration::Stack;
 pub use facts::JobFacts;
-pub use list::{ALL, Family, NamedStack};
-pub use offer::{Configuration, Offer};
+pub use list::{ALL, Family, NamedStack, is_setting};
+pub use offer::{Configuration, Hazard, Offer};

@@ -12,6 +12,7 @@ pub const STACK: Stack = Stack {
     name: "mvapich1",
     may_be_used,
     offer,
+    setting_prefixes: &["VIADEV_"],
     device_variables: &["VIADEV_DEVICE"],
     device_includes_port: false,
     affinity_variables: &["VIADEV_USE_AFFINITY", "VIADEV_ENABLE_AFFINITY"],

@@ -13,6 +13,7 @@ pub const STACK: Stack = Stack {
     name: "mvapich2",
     may_be_used,
     offer,
+    setting_prefixes: &["MV2_"],
     device_variables: &["MV2_IBA_HCA", "MV2_NUM_HCAS"],
     device_includes_port: false,
     affinity_variables: &["MV2_ENABLE_AFFINITY"],

@@ -14,6 +14,7 @@ pub const STACK: Stack = Stack {
     name: "mxm",
     may_be_used,
     offer,
+    setting_prefixes: &["MXM_"],
     device_variables: &["MXM_RDMA_PORTS"],
     device_includes_port: true,
     affinity_variables: &[],

@@ -2,6 +2,7 @@
 
 use crate::cost::Model;
 use crate::env::Variable;
+use crate::program::{Feature, Program};
 use crate::transport::Transport;
 use std::collections::BTreeSet;
 
@@ -20,6 +21,51 @@ pub struct Configuration {
     pub is_low_risk: bool,
     /// Whether it is advice to use another stack, which qpguard never chooses.
     pub is_other_stack: bool,
+    /// The harm that it does to some programs. One over UD need not declare that.
+    pub hazard: Option<Hazard>,
+}
+
+impl Configuration {
+    /// The harm that moving to this configuration could do to this program.
+    pub fn hazard_to(&self, program: &Program) -> Option<Hazard> {
+        let hazard = match self.transport {
+            Transport::Ud | Transport::Hybrid => Hazard::Datagrams,
+            _ => self.hazard?,
+        };
+        let victim = match hazard {
+            Hazard::Datagrams => Feature::OneSidedCalls,
+            Hazard::SharedReceives => Feature::Daos,
+        };
+        if program.has(victim) {
+            Some(hazard)
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hazard {
+    /// UD has no RDMA, so a put arrives only while its target is inside an MPI call.
+    Datagrams,
+    /// DAOS uses rxm too, and its servers crash if a client differs from them in this.
+    SharedReceives,
+}
+
+impl Hazard {
+    /// Why the program is left alone, and the option that would change it.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Datagrams => {
+                "this program makes one-sided calls, which can stall over UD. --transport ud would \
+                 move it there, and --transport dc is safe where the adapters have DC"
+            }
+            Self::SharedReceives => {
+                "this is a DAOS client, whose servers must share receives if it does. \
+                 --transport rc would change it"
+            }
+        }
+    }
 }
 
 /// A transport that the stack has in principle, but not in this job.

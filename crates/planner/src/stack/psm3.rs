@@ -13,6 +13,7 @@ pub const STACK: Stack = Stack {
     name: "psm3",
     may_be_used,
     offer,
+    setting_prefixes: &["PSM3_"],
     device_variables: &["PSM3_NIC", "PSM3_MULTIRAIL"],
     device_includes_port: false,
     affinity_variables: &[],

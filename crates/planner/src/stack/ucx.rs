@@ -3,7 +3,7 @@
 
 use super::declaration::Stack;
 use super::facts::JobFacts;
-use super::offer::{Configuration, Offer};
+use super::offer::{Configuration, Hazard, Offer};
 use super::ucx_tls::{self, Allowed};
 use crate::cost::{Formula, KIB, MIB, Model, Per};
 use crate::env::Variable;
@@ -15,6 +15,7 @@ pub const STACK: Stack = Stack {
     name: "ucx",
     may_be_used,
     offer,
+    setting_prefixes: &["UCX_", "MPIR_CVAR_CH4_", "MVP_CH4_"],
     device_variables: &[DEVICES],
     device_includes_port: true,
     affinity_variables: &[],
@@ -131,6 +132,8 @@ pub fn large_job(facts: &JobFacts) -> Configuration {
         transport: Transport::Auto,
         variables: vec![Variable::new(NUM_EPS, DEFAULT_THRESHOLD + 1)],
         is_low_risk: true,
+        // An adapter that should have DC may have it switched off.
+        hazard: Some(Hazard::Datagrams),
         ..picked
     }
 }

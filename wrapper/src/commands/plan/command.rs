@@ -5,8 +5,9 @@ use super::{contexts, transports};
 use crate::cli::PlanArguments;
 use crate::config::setup::{Setup, SetupError};
 use crate::config::site::Place;
+use crate::detect::{self, Subject};
 use crate::node::adapters;
-use crate::{detect, exit, output};
+use crate::{exit, output};
 use qpguard_host::sysfs::Sysfs;
 use qpguard_host::{psm, variables};
 use qpguard_planner::env::Env;
@@ -97,13 +98,13 @@ fn program(arguments: &PlanArguments, setup: &Setup, env: &Env) -> Result<Progra
         if detect::find_executable(name, env).is_none() {
             return Err(PlanError::NoSuchProgram(name.clone()));
         }
-        return Ok(detect::program(Some(name), env));
+        return Ok(detect::program(Subject::Named(name), env));
     }
     if setup.policy.stack.is_none() {
         return Err(PlanError::NoStack);
     }
     Ok(Program {
-        file_settings: detect::program(None, env).file_settings,
+        file_settings: detect::program(Subject::Nothing, env).file_settings,
         ..Program::default()
     })
 }

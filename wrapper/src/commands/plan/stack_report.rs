@@ -89,6 +89,10 @@ impl StackReport<'_> {
     fn restraint(&self) -> Option<String> {
         Some(match &self.plan.restraint {
             Some(Restraint::Unreached(why)) => format!("nothing changes by default, because {why}"),
+            Some(Restraint::Hazard(hazard)) => format!(
+                "nothing changes by default, because {}",
+                hazard.explanation()
+            ),
             Some(Restraint::UsersSetting(setting)) => {
                 format!("your {setting} is kept; --transport would outrank it")
             }

@@ -153,7 +153,8 @@ fn doubt(plan: &Plan, request: Request) -> Option<&'static str> {
 fn advice(plan: &Plan, request: Request, arguments: &PlanArguments, options: &Options) -> String {
     let line = |transport| line_to_paste(arguments, &wrapper_options(request, options, transport));
     if fits(plan) && !plan.stacks.is_empty() {
-        return format!("\n  {}\n", line(options.wanted_transport()));
+        let for_change = plan.transport_to_ask_for(request.fabric.has_dc);
+        return format!("\n  {}\n", line(options.wanted_transport().or(for_change)));
     }
     for alternative in plan.stacks.iter().flat_map(|stack| &stack.alternatives) {
         let way = &alternative.configuration;
@@ -178,7 +179,7 @@ fn highest_demand<'a>(estimates: impl Iterator<Item = &'a Estimate>) -> Value {
     })
 }
 
-/// The options with which the wrapper arrives at this plan on any launcher.
+/// The options with which the wrapper arrives at this plan on any launcher, with no rendezvous.
 fn wrapper_options(
     request: Request,
     options: &Options,
@@ -199,7 +200,9 @@ fn wrapper_options(
     {
         words.push(format!("--devinfo={}", path.display()));
     }
-    if matches!(fabric.source, LimitSource::MaxQps | LimitSource::Devinfo(_)) {
+    // A limit that is only assumed is not one to trust, unless the change depends on it.
+    let is_known = !matches!(fabric.source, LimitSource::Assumed | LimitSource::Quota);
+    if is_known || transport.is_some() {
         words.push(format!("--max-qps={}", fabric.limits.qps));
     }
     if let Some(local) = request.policy.ranks_per_node {

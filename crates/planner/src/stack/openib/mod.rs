@@ -21,6 +21,7 @@ pub const STACK: Stack = Stack {
     name: "openib",
     may_be_used,
     offer,
+    setting_prefixes: &["OMPI_MCA_btl", "OMPI_MCA_pml", "PRTE_LAUNCHED"],
     device_variables: &[
         "OMPI_MCA_btl_openib_if_include",
         "OMPI_MCA_btl_openib_if_exclude",

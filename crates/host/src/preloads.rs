@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const VARIABLE: &str = "LD_PRELOAD";
 
@@ -29,6 +29,10 @@ pub fn is_address_sanitizer(library: &[u8]) -> bool {
 
 pub fn has_shim(list: &OsStr) -> bool {
     entries(list).any(is_shim)
+}
+
+pub fn shim_in(list: &OsStr) -> Option<PathBuf> {
+    Some(OsStr::from_bytes(entries(list).find(|entry| is_shim(entry))?).into())
 }
 
 /// AddressSanitizer must come first, so nothing can go before it.

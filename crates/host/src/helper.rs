@@ -1,0 +1,84 @@
+//! What passes between the shim and the *helper*: the run of the `qpguard` executable that decides
+//! for a rank when its MPI library starts.
+//!
+//! The helper prints items. Each is a letter, some bytes, and a NUL.
+
+/// The helper's first arguments. The number is that of this format, so that an executable of
+/// another release refuses them.
+pub const COMMAND: [&str; 2] = ["hook", "start-1"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Item<'a> {
+    /// The rank must not go on without a whole reply. Another helper can resume from this memory.
+    Bound(&'a [u8]),
+    /// It is no longer bound.
+    Free,
+    /// As `NAME=VALUE`.
+    Set(&'a [u8]),
+    Unset(&'a [u8]),
+    RaiseMemlock,
+    /// The job must not start, and the helper has said why.
+    Stop,
+    /// The reply is whole.
+    End,
+}
+
+impl<'a> Item<'a> {
+    pub fn write(self, output: &mut Vec<u8>) {
+        let (letter, content): (u8, &[u8]) = match self {
+            Self::Bound(memory) => (b'B', memory),
+            Self::Free => (b'F', b""),
+            Self::Set(assignment) => (b'S', assignment),
+            Self::Unset(name) => (b'U', name),
+            Self::RaiseMemlock => (b'M', b""),
+            Self::Stop => (b'X', b""),
+            Self::End => (b'E', b""),
+        };
+        output.push(letter);
+        output.extend_from_slice(content);
+        output.push(0);
+    }
+
+    /// Leaves out an item that was cut short.
+    pub fn read_all(output: &'a [u8]) -> Vec<Self> {
+        output
+            .split_inclusive(|byte| *byte == 0)
+            .filter_map(Self::read)
+            .collect()
+    }
+
+    fn read(bytes: &'a [u8]) -> Option<Self> {
+        let (letter, content) = bytes.strip_suffix(b"\0")?.split_first()?;
+        match letter {
+            b'B' => Some(Self::Bound(content)),
+            b'F' => Some(Self::Free),
+            b'S' => Some(Self::Set(content)),
+            b'U' => Some(Self::Unset(content)),
+            b'M' => Some(Self::RaiseMemlock),
+            b'X' => Some(Self::Stop),
+            b'E' => Some(Self::End),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_is_cut_short_gives_only_its_whole_items() {
+        let items = [
+            Item::Bound(b"{}"),
+            Item::Set(b"A=1\n2"),
+            Item::Unset(b"B"),
+            Item::End,
+        ];
+        let mut output = Vec::new();
+        for item in items {
+            item.write(&mut output);
+        }
+        assert_eq!(Item::read_all(&output), items);
+        assert_eq!(Item::read_all(output.split_at(8).0), [Item::Bound(b"{}")]);
+    }
+}

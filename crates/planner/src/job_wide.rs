@@ -1,0 +1,71 @@
+//! The whole job-wide choice for one description of a job: its plan, and Open MPI's list of BTLs.
+
+use crate::amounts::{Amounts, UNLIMITED};
+use crate::fabric::{Fabric, Stated};
+use crate::job::Job;
+use crate::layout::Layout;
+use crate::plan::{self, Plan, Request};
+use crate::policy::Policy;
+use crate::psm::usage;
+use crate::settings::JobSettings;
+
+pub struct Choice {
+    pub plan: Plan,
+    /// Leaves out Open MPI's btl/ofi, where that would take too many hardware contexts.
+    pub btl: Option<JobSettings>,
+}
+
+impl Choice {
+    /// `is_crowded` if a node may lack two hardware contexts for each rank.
+    pub fn make(request: Request, is_crowded: bool) -> Self {
+        let mut btl = None;
+        if is_crowded && request.job.unreached.is_none() {
+            btl = usage::without_second_context(&request.facts());
+        }
+        Self {
+            plan: plan::plan(request),
+            btl,
+        }
+    }
+
+    pub fn settings(&self) -> JobSettings {
+        let mut settings = self.plan.settings();
+        settings.merge(self.btl.clone().unwrap_or_default());
+        settings
+    }
+}
+
+/// The plan that follows from the options typed on a rank's own wrapper, and from nothing that its
+/// node or the site says. Since the user typed the same for every rank, it needs no agreement.
+///
+/// None unless they name a transport. That is taken in its first form, unless they also state the
+/// limit and the layout.
+pub fn as_typed(request: Request, stated: &Stated, typed: &Policy) -> Option<Plan> {
+    if !typed.has_explicit_transport() {
+        return None;
+    }
+    let mut fabric = Fabric::of(stated, &[]);
+    let states_limit = stated.max_qps.is_some() || stated.devinfo.is_some();
+    if !states_limit || typed.ranks_per_node.is_none() {
+        fabric.limits = Amounts {
+            qps: UNLIMITED,
+            objects: UNLIMITED,
+            memory: UNLIMITED,
+        };
+    }
+    // These decide how a transport is asked for, and not which.
+    fabric.is_ethernet |= request.fabric.is_ethernet;
+    fabric.vendor = fabric.vendor.or(request.fabric.vendor);
+    Some(plan::plan(Request {
+        job: &Job {
+            layout: Layout::RanksPerNode(1),
+            ..request.job.clone()
+        },
+        fabric: &fabric,
+        policy: &Policy {
+            stack: request.policy.stack,
+            ..typed.clone()
+        },
+        ..request
+    }))
+}

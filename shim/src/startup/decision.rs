@@ -1,0 +1,176 @@
+//! Runs the helper once for the process, and carries out its reply.
+
+use super::{environment, executable, spawn};
+use crate::logger;
+use qpguard_host::helper::{self, Item};
+use qpguard_host::mark::{self, Stage};
+use qpguard_host::sys::{self, stderr};
+use qpguard_host::{launch, limits, objects, variables};
+use std::ffi::CString;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
+
+/// A helper may be killed, as by the kernel when memory is short. Another takes up its work.
+const MOST_HELPERS: usize = 4;
+const STOPPED: i32 = 125;
+
+/// Which call is being made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    Mpi,
+    /// The tools interface, after which Open MPI no longer reads its parameters.
+    MpiTools,
+    /// PSM's own start, which a library may call before MPI's, or without it.
+    Psm,
+}
+
+impl Moment {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Mpi => "mpi",
+            Self::MpiTools => "mpi-tools",
+            Self::Psm => "psm",
+        }
+    }
+}
+
+pub fn decide_once(moment: Moment) {
+    static AT_MPI: Once = Once::new();
+    static AT_PSM: Once = Once::new();
+    if moment != Moment::Psm {
+        AT_MPI.run(|| decide(moment));
+    } else if !AT_MPI.is_done() {
+        AT_PSM.run(|| decide(moment));
+    }
+}
+
+/// Like the standard one, but a forked child does not wait for a thread that it does not have.
+/// It holds the pid of the process that is at work.
+struct Once(AtomicU32);
+
+impl Once {
+    const NOT_BEGUN: u32 = 0;
+    const DONE: u32 = u32::MAX;
+
+    const fn new() -> Self {
+        Self(AtomicU32::new(Self::NOT_BEGUN))
+    }
+
+    fn is_done(&self) -> bool {
+        self.0.load(Acquire) == Self::DONE
+    }
+
+    fn run(&self, work: impl FnOnce()) {
+        let pid = std::process::id();
+        loop {
+            match self.0.load(Acquire) {
+                Self::DONE => return,
+                // MPI must not start in this thread before the other has set the variables.
+                worker if worker == pid => std::thread::sleep(Duration::from_millis(1)),
+                other
+                    if self
+                        .0
+                        .compare_exchange(other, pid, Acquire, Acquire)
+                        .is_ok() =>
+                {
+                    break;
+                }
+                _ => {}
+            }
+        }
+        crate::ffi::ffi_guard(work);
+        self.0.store(Self::DONE, Release);
+    }
+}
+
+fn decide(moment: Moment) {
+    let env = variables::current();
+    logger::start(&env);
+    let Some(launch) = launch::read(&env) else {
+        log::debug!("no launcher's variables describe a job, so nothing is planned");
+        return;
+    };
+    if mark::stage_of(&launch, &env).is_some_and(|stage| stage != Stage::Deferred) {
+        return;
+    }
+    match executable::find(&env) {
+        Ok(path) => run_helpers(&path, moment),
+        Err(reason) => log::debug!("this rank goes on unchanged: {reason}"),
+    }
+}
+
+fn run_helpers(executable: &CString, moment: Moment) {
+    // What a helper left for the next, while the rank is bound.
+    let mut memory: Option<Vec<u8>> = None;
+    for _ in 0..MOST_HELPERS {
+        let arguments = arguments(executable, moment, memory.as_deref());
+        let output = match spawn::output(&arguments, &environment::for_helper()) {
+            Ok(output) => output,
+            Err(error) => {
+                log::debug!(
+                    "the helper did not start: {}",
+                    sys::error_text(error.raw_os_error().unwrap_or(0))
+                );
+                continue;
+            }
+        };
+        let items = Item::read_all(&output.stdout);
+        if items.contains(&Item::End) {
+            return carry_out(&items);
+        }
+        for item in items {
+            match item {
+                Item::Bound(newer) => memory = Some(newer.to_vec()),
+                Item::Free => memory = None,
+                _ => {}
+            }
+        }
+        log::debug!("the helper ended without a reply");
+        if memory.is_none() && !output.was_killed {
+            return;
+        }
+    }
+    if memory.is_some() {
+        stderr::write(
+            "qpguard: this rank stops, since it cannot learn what the job's ranks agreed: its \
+             helper was killed again and again\n",
+        );
+        stop();
+    }
+}
+
+fn arguments(executable: &CString, moment: Moment, memory: Option<&[u8]>) -> Vec<CString> {
+    let mut words: Vec<Vec<u8>> = helper::COMMAND.map(Vec::from).into();
+    words.push(format!("--moment={}", moment.name()).into());
+    words.push(format!("--pid={}", std::process::id()).into());
+    if let Some(memory) = memory {
+        words.push([b"--memory=", memory].concat());
+    }
+    words.push("--".into());
+
+    let mut arguments = vec![executable.clone()];
+    arguments.extend(words.into_iter().filter_map(|word| CString::new(word).ok()));
+    let libraries = objects::all().into_iter().map(|object| object.path);
+    arguments.extend(libraries.filter(|path| path.as_bytes().contains(&b'/')));
+    arguments
+}
+
+fn carry_out(items: &[Item]) {
+    if items.contains(&Item::Stop) {
+        stop();
+    }
+    if items.contains(&Item::RaiseMemlock) {
+        limits::raise_memlock();
+    }
+    environment::change(items);
+}
+
+/// With the wrapper's status. The program's exit handlers may call MPI, so they are not run.
+fn stop() -> ! {
+    // SAFETY: neither call takes a pointer of ours.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(STOPPED)
+    }
+}

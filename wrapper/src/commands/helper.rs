@@ -1,0 +1,96 @@
+//! The shim's helper: decides for a rank whose MPI library is starting, and sends the result back.
+
+use crate::cli::HelperArguments;
+use crate::config::layer::Layer;
+use crate::config::options::Mode;
+use crate::decide::commitment::Commitment;
+use crate::exit;
+use crate::rank::prepare;
+use crate::rank::prepared::Prepared;
+use crate::rank::start::{Caller, Running, Start};
+use qpguard_host::helper::Item;
+use qpguard_host::sys::stderr;
+use qpguard_rendezvous::terms::Memory;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+
+pub fn helper(arguments: HelperArguments) -> u8 {
+    let Ok(memory) = arguments
+        .memory
+        .as_deref()
+        .map_or(Ok(Memory::Free), serde_json::from_str)
+    else {
+        return exit::USAGE;
+    };
+    let mut start = Start::read(
+        Caller::Shim(arguments.moment),
+        &Layer::default(),
+        &command_of(arguments.pid),
+    );
+    start.running = Some(Running {
+        executable: std::fs::read_link(format!("/proc/{}/exe", arguments.pid)).ok(),
+        libraries: arguments.libraries,
+    });
+
+    let mut reply = Vec::new();
+    match prepare::prepare_safely(&start, &Commitment::new(memory, pass_on)) {
+        Ok(prepared) => {
+            stderr::write(&prepared.warnings);
+            write_changes(&prepared, &mut reply);
+        }
+        Err(stop) => {
+            stop.report(start.launch.as_ref(), &start.env);
+            Item::Stop.write(&mut reply);
+        }
+    }
+    Item::End.write(&mut reply);
+    send(&reply);
+    exit::SUCCESS
+}
+
+fn command_of(pid: u32) -> Vec<OsString> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let words = line
+        .strip_suffix(b"\0")
+        .unwrap_or(&line)
+        .split(|byte| *byte == 0);
+    words
+        .map(|word| OsStr::from_bytes(word).to_owned())
+        .collect()
+}
+
+fn write_changes(prepared: &Prepared, reply: &mut Vec<u8>) {
+    for change in prepared.all_changes() {
+        let name = change.name.as_bytes();
+        match &change.value {
+            Some(value) => Item::Set(&[name, b"=", value.as_bytes()].concat()).write(reply),
+            None => Item::Unset(name).write(reply),
+        }
+    }
+    if prepared.mode == Mode::Act {
+        Item::RaiseMemlock.write(reply);
+    }
+}
+
+/// The shim keeps this for the next helper, should we be killed.
+fn pass_on(memory: &Memory) {
+    let mut item = Vec::new();
+    match memory {
+        Memory::Free => Item::Free.write(&mut item),
+        _ => Item::Bound(serde_json::json!(memory).to_string().as_bytes()).write(&mut item),
+    }
+    send(&item);
+}
+
+/// If the shim cannot hear us, we must promise the other ranks nothing more.
+fn send(bytes: &[u8]) {
+    let mut stdout = std::io::stdout();
+    if stdout
+        .write_all(bytes)
+        .and_then(|()| stdout.flush())
+        .is_err()
+    {
+        std::process::exit(exit::USAGE.into());
+    }
+}

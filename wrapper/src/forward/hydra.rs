@@ -1,0 +1,23 @@
+//! Hydra sends the ranks its whole environment, unless an option says otherwise. Pure.
+
+use super::command::{Cargo, LauncherCommand};
+use qpguard_host::preloads;
+
+const WITHHOLDING: [&str; 4] = ["-genvnone", "-genvlist", "-envnone", "-envlist"];
+
+pub fn forward(command: &mut LauncherCommand, cargo: &Cargo) {
+    for option in ["-genv", "-env"] {
+        command.change_values_after(&[option, preloads::VARIABLE], |preloads| {
+            cargo.with_shim(preloads)
+        });
+        command.change_values_after(&[option], |assignment| cargo.with_shim_in(assignment));
+    }
+    if command.has_any(&WITHHOLDING) {
+        // First, since the last `-genv` of a name counts.
+        let mut options = Vec::new();
+        for variable in &cargo.variables {
+            options.extend(["-genv", &variable.name, &variable.value]);
+        }
+        command.sections[0].prepend(options);
+    }
+}

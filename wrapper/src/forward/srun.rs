@@ -1,0 +1,71 @@
+//! srun sends the ranks its whole environment, unless `--export` or a variable gives a list. Pure.
+
+use super::command::{Cargo, LauncherCommand, LaunchersEnvironment};
+use qpguard_planner::env::{Env, Variable};
+use std::ffi::{OsStr, OsString};
+
+/// `sbatch --export` sets the second.
+const LISTS: [&str; 2] = ["SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"];
+
+pub fn forward(
+    command: &mut LauncherCommand,
+    cargo: &Cargo,
+    env: &Env,
+    is_program: impl Fn(&OsStr) -> bool,
+) -> LaunchersEnvironment {
+    let mut lists = Vec::new();
+    for section in &mut command.sections {
+        // A program may well have an `--export` of its own.
+        let end = end_of_options(&section.0, &is_program);
+        let mut follows_export = false;
+        for word in &mut section.0[..end] {
+            let text = word.to_string_lossy().into_owned();
+            if follows_export {
+                *word = extend(&text, cargo).into();
+                lists.push(text.clone());
+            } else if let Some(list) = text.strip_prefix("--export=") {
+                *word = format!("--export={}", extend(list, cargo)).into();
+                lists.push(list.to_owned());
+            }
+            follows_export = text == "--export";
+        }
+    }
+    let mut environment = LaunchersEnvironment::default();
+    for name in LISTS {
+        if let Some(list) = env.get(name) {
+            environment
+                .variables
+                .push(Variable::new(name, extend(list, cargo)));
+            lists.push(list.to_owned());
+        }
+    }
+    // Beside ALL, srun prefers a variable in its environment to a value in the list.
+    let gives_preloads = lists.iter().any(|list| list.contains("LD_PRELOAD="));
+    environment.must_lack_preloads = gives_preloads && !env.has("LD_PRELOAD");
+    environment
+}
+
+/// Each of srun's options takes at most one value. A word that could be either counts as the
+/// program.
+fn end_of_options(words: &[OsString], is_program: impl Fn(&OsStr) -> bool) -> usize {
+    let mut may_be_value = false;
+    for (place, word) in words.iter().enumerate() {
+        let bytes = word.as_encoded_bytes();
+        let is_option = bytes.starts_with(b"-") && word != "--";
+        if !is_option && (!may_be_value || word == "--" || is_program(word)) {
+            return place;
+        }
+        may_be_value = is_option && !bytes.contains(&b'=');
+    }
+    words.len()
+}
+
+fn extend(list: &str, cargo: &Cargo) -> String {
+    if list.eq_ignore_ascii_case("ALL") {
+        return list.to_owned();
+    }
+    if list.eq_ignore_ascii_case("NONE") {
+        return cargo.extend_list("", ",");
+    }
+    cargo.extend_list(list, ",")
+}
