@@ -4,7 +4,7 @@
 be_a_rank() {
   psm_node hfi1 48 16
   unset LD_PRELOAD
-  export PATH=$PREFIX/bin:/usr/bin:/bin MOCK_DEVICE=hfi1_0 OMPI_MCA_pml=cm,ob1,ucx
+  export PATH=$PREFIX/bin:/usr/bin:/bin MOCK_DEVICE=hfi1_0 OMPI_MCA_pml=cm,ob1,ucx OMPI_MCA_btl=self,vader
   export OMPI_COMM_WORLD_SIZE=896 OMPI_MCA_orte_num_nodes=32 OMPI_COMM_WORLD_LOCAL_SIZE=28 PMIX_NAMESPACE=bench
   export OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_LOCAL_RANK=5
 }
@@ -39,17 +39,25 @@ list_opens() {
   echo "A later rank's opens outside /dev, /proc, /sys and /run: $(grep -v -E '"/(dev|proc|sys|run)/' opens || echo none)"
 }
 
+# A job that needs no rendezvous. The program loads a real MPICH, but starts a stand-in for it.
+time_helper() {
+  local program=(env LD_PRELOAD="$SHIM:$LAB/empty-start.so" "$LAB/starts-mpi.mpich")
+  "$LAB/race" 301 1 "${program[@]}" ::: env LD_PRELOAD="$LAB/empty-start.so" "$LAB/starts-mpi.mpich" 2>&1 |
+    awk '{ printf "The decision when MPI starts, with the loading of the shim: %.2f ms more than %.2f ms\n", ($1 - $2) / 1e3, $2 / 1e3 }'
+}
+
 measure() {
   be_a_rank
   write_baseline bash
   write_baseline dash
   # Once the query is cached, the loader need not search for the mock.
-  LD_LIBRARY_PATH=$LAB/mock-verbs qpguard /bin/true
-  row "One rank" 1001 1 /bin/true
+  LD_LIBRARY_PATH=$LAB/mock-verbs qpguard --stack psm2 /bin/true
+  row "One rank, not linked to MPI" 1001 1 /bin/true
   row "One rank, linked to Open MPI" 601 1 "$LAB/settings.openmpi"
   row "One rank, linked to MPICH" 301 1 "$LAB/settings.mpich"
+  time_helper
   export LD_LIBRARY_PATH=$LAB/mock-verbs
-  BEFORE_ROUND='rm -rf /dev/shm/qpguard-*' row "256 ranks at once, cold" 15 256 /bin/true
+  BEFORE_ROUND='rm -rf /dev/shm/qpguard-*' row "256 ranks at once, cold" 15 256 "$LAB/settings.openmpi"
   count_cold_work
   list_opens
 }
