@@ -95,21 +95,27 @@ large_job() {
   as_rank 3584 128 qpguard --stack openib "$@" settings.mpich "$QUEUES" LD_PRELOAD
 }
 
+# wait_for_all PID...: fails if one of them does.
+wait_for_all() {
+  local pid worst=0
+  for pid; do wait "$pid" || worst=$?; done
+  return "$worst"
+}
+
 # ranks COUNT COMMAND...: starts one node's part of a two-node job, with the variables that Open MPI would give.
 ranks() {
-  local rank pid pids=() worst=0 launch=${JOB:-$SRANDOM}
+  local rank pids=() launch=${JOB:-$SRANDOM}
   for ((rank = 0; rank < $1; rank++)); do
     PMIX_NAMESPACE=$launch OMPI_COMM_WORLD_SIZE=$(($1 * 2)) OMPI_MCA_orte_num_nodes=2 OMPI_COMM_WORLD_LOCAL_SIZE=$1 \
       OMPI_COMM_WORLD_RANK=$rank OMPI_COMM_WORLD_LOCAL_RANK=$rank "${@:2}" &
     pids+=($!)
   done
-  for pid in "${pids[@]}"; do wait "$pid" || worst=$?; done
-  return "$worst"
+  wait_for_all "${pids[@]}"
 }
 
 # stand_ins HOSTS COMMAND...: starts ranks on the nodes as Open MPI would, at a fraction of its cost.
 stand_ins() {
-  local hosts host size=0 first=0 pid pids=() worst=0
+  local hosts host size=0 first=0 pids=()
   start_nodes "$1"
   IFS=, read -r -a hosts <<<"$1"
   for host in "${hosts[@]}"; do size=$((size + ${host#*:})); done
@@ -119,6 +125,5 @@ stand_ins() {
     pids+=($!)
     first=$((first + ${host#*:}))
   done
-  for pid in "${pids[@]}"; do wait "$pid" || worst=$?; done
-  return "$worst"
+  wait_for_all "${pids[@]}"
 }

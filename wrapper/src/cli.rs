@@ -3,9 +3,8 @@
 use crate::config::layer::Layer;
 use crate::config::values::{MOST_CORES, count};
 use crate::exit;
-use crate::rank::start::Moment;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use qpguard_host::helper;
+use qpguard_host::helper::{self, Moment};
 use qpguard_host::sys::stderr;
 use qpguard_planner::job::MOST_RANKS;
 use std::ffi::OsString;

@@ -8,6 +8,6 @@ pub const USAGE: u8 = 2;
 pub const DOCTOR_USAGE: u8 = 3;
 
 // The wrapper's own, which are those of `env`.
-pub const WRAPPER_FAILED: u8 = 125;
+pub const WRAPPER_FAILED: u8 = qpguard_host::helper::STOPPED;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;

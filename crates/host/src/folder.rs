@@ -34,8 +34,7 @@ impl Folder {
     }
 
     pub fn open_in(parent: &Path) -> Result<Self, FolderError> {
-        let user = rustix::process::geteuid().as_raw();
-        let path = parent.join(format!("{PREFIX}{user}"));
+        let path = parent.join(format!("{PREFIX}{}", own_uid()));
         let found = match fs::symlink_metadata(&path) {
             Ok(found) => found,
             Err(_) => {
@@ -44,7 +43,7 @@ impl Folder {
             }
         };
         // Anyone may have made this name first.
-        if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
+        if !is_private(&found) {
             return Err(FolderError::NotPrivate);
         }
         Ok(Self(path))
@@ -90,6 +89,15 @@ impl Folder {
             let _ = fs::remove_file(path);
         }
     }
+}
+
+pub fn own_uid() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// Whether this is a folder that only we can enter.
+pub fn is_private(found: &fs::Metadata) -> bool {
+    found.is_dir() && found.uid() == own_uid() && found.mode() & 0o077 == 0
 }
 
 /// Makes a folder that only we can enter, unless something has that name already.

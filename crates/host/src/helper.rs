@@ -7,6 +7,41 @@
 /// another release refuses them.
 pub const COMMAND: [&str; 2] = ["hook", "start-1"];
 
+/// The status of a rank that qpguard stops. It is that of `env` for a failure of its own.
+pub const STOPPED: u8 = 125;
+/// What a rank says that may be part of an agreement. The cause follows.
+pub const LOST: &str = "this rank stops, since it cannot learn what the job's ranks agreed";
+
+/// What the program is starting.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    Mpi,
+    /// The tools interface, after which Open MPI no longer reads its parameters.
+    MpiTools,
+    /// PSM's own start, which a library may call before MPI's, or without it.
+    Psm,
+}
+
+impl Moment {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mpi => "mpi",
+            Self::MpiTools => "mpi-tools",
+            Self::Psm => "psm",
+        }
+    }
+}
+
+impl std::str::FromStr for Moment {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::Mpi, Self::MpiTools, Self::Psm].into_iter();
+        all.find(|moment| moment.name() == name)
+            .ok_or("no such moment")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Item<'a> {
     /// The rank must not go on without a whole reply. Another helper can resume from this memory.

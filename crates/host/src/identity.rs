@@ -1,5 +1,6 @@
 //! Which job and rank this process is, and on which node.
 
+use crate::sys::file;
 use crate::{launch, process, variables};
 use qpguard_planner::env::Env;
 use qpguard_planner::launcher::Launcher;
@@ -46,10 +47,7 @@ pub fn batch_job_prefix(batch_job: u64) -> String {
 fn launch_name(launcher: &Launcher, env: &Env) -> Option<String> {
     let id = match launcher.id(env) {
         Some(id) => id,
-        None => {
-            let daemon = process::daemon()?;
-            format!("{}/{}", daemon.pid, daemon.started)
-        }
+        None => process::daemon()?.id(),
     };
     Some(format!(
         "{}-{:016x}",
@@ -60,6 +58,10 @@ fn launch_name(launcher: &Launcher, env: &Env) -> Option<String> {
 
 pub fn host_name() -> String {
     text::printable(&rustix::system::uname().nodename().to_string_lossy())
+}
+
+pub fn boot_id() -> Option<String> {
+    file::read("/proc/sys/kernel/random/boot_id")
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! The launch that this process is part of, from its variables and its ancestors.
 
 use crate::process::{self, Process};
-use crate::sys::file;
 use qpguard_planner::env::Env;
 use qpguard_planner::launcher::{self, Launch, Launcher, hydra};
 use qpguard_planner::text;
@@ -29,6 +28,9 @@ pub fn id(launch: &Launch, env: &Env) -> Option<u64> {
 }
 
 fn id_from_proxy(daemon: &Process) -> Option<String> {
-    let command_line = file::read(format!("/proc/{}/cmdline", daemon.pid))?;
-    hydra::id_from_proxy(&command_line.split('\0').collect::<Vec<_>>())
+    let command_line = process::command_line(daemon.pid);
+    let words = command_line
+        .iter()
+        .map(|word| word.to_str().unwrap_or_default());
+    hydra::id_from_proxy(&words.collect::<Vec<_>>())
 }

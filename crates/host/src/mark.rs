@@ -89,7 +89,7 @@ fn name_launch(launch: &Launch, env: &Env) -> String {
         return format!("{:x}", text::fingerprint(id.as_bytes()));
     }
     match process::known_daemon() {
-        Some(daemon) => format!("{}/{}", daemon.pid, daemon.started),
+        Some(daemon) => daemon.id(),
         None => UNKNOWN.into(),
     }
 }

@@ -2,19 +2,26 @@
 
 use crate::sys::file;
 use qpguard_planner::{launcher, text};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
     pub name: String,
-    /// Clock ticks since boot. With the pid, it names one process even after the pid is reused.
+    /// Clock ticks since boot.
     pub started: u64,
 }
 
 impl Process {
     pub fn read(pid: u32) -> Option<Self> {
         Self::parse(&file::read(format!("/proc/{pid}/stat"))?)
+    }
+
+    /// Names this one process, even after its pid is reused.
+    pub fn id(&self) -> String {
+        format!("{}-{}", self.pid, self.started)
     }
 
     fn parse(stat: &str) -> Option<Self> {
@@ -30,6 +37,14 @@ impl Process {
             started: rest.split(' ').nth(STARTED)?.parse().ok()?,
         })
     }
+}
+
+/// A process's program and arguments.
+pub fn command_line(pid: u32) -> Vec<OsString> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let line = line.strip_suffix(b"\0").unwrap_or(&line);
+    let words = line.split(|byte| *byte == 0);
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }
 
 /// The pids that we can see.

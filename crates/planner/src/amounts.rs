@@ -39,6 +39,12 @@ impl Resource {
 }
 
 impl Amounts {
+    pub const NO_LIMITS: Self = Self {
+        qps: UNLIMITED,
+        objects: UNLIMITED,
+        memory: UNLIMITED,
+    };
+
     pub fn get(self, resource: Resource) -> u64 {
         match resource {
             Resource::Qps => self.qps,

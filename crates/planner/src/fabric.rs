@@ -51,11 +51,7 @@ pub fn in_use(adapters: &[Adapter]) -> Vec<&Adapter> {
 
 /// What these adapters and their cgroups really allow.
 pub fn real_limits(adapters: &[Adapter]) -> Amounts {
-    let mut limits = Amounts {
-        qps: UNLIMITED,
-        objects: UNLIMITED,
-        memory: UNLIMITED,
-    };
+    let mut limits = Amounts::NO_LIMITS;
     for adapter in in_use(adapters) {
         limits.qps = limits.qps.min(adapter.max_qp().unwrap_or(UNLIMITED));
         limits.objects = limits
@@ -87,6 +83,10 @@ pub struct Stated {
 }
 
 impl Stated {
+    pub fn has_qp_limit(&self) -> bool {
+        self.max_qps.is_some() || self.devinfo.is_some()
+    }
+
     fn rails(&self) -> u64 {
         if self.spreads {
             return 1;

@@ -1,6 +1,6 @@
 //! The whole job-wide choice for one description of a job: its plan, and Open MPI's list of BTLs.
 
-use crate::amounts::{Amounts, UNLIMITED};
+use crate::amounts::Amounts;
 use crate::fabric::{Fabric, Stated};
 use crate::job::Job;
 use crate::layout::Layout;
@@ -45,13 +45,8 @@ pub fn as_typed(request: Request, stated: &Stated, typed: &Policy) -> Option<Pla
         return None;
     }
     let mut fabric = Fabric::of(stated, &[]);
-    let states_limit = stated.max_qps.is_some() || stated.devinfo.is_some();
-    if !states_limit || typed.ranks_per_node.is_none() {
-        fabric.limits = Amounts {
-            qps: UNLIMITED,
-            objects: UNLIMITED,
-            memory: UNLIMITED,
-        };
+    if !stated.has_qp_limit() || typed.ranks_per_node.is_none() {
+        fabric.limits = Amounts::NO_LIMITS;
     }
     // These decide how a transport is asked for, and not which.
     fabric.is_ethernet |= request.fabric.is_ethernet;

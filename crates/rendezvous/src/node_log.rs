@@ -89,19 +89,8 @@ impl NodeLog {
 
     /// The reports of these ranks, with equal ones given once.
     pub fn groups(&self, tickets: &Tickets) -> Vec<Group> {
-        let mut by_report = BTreeMap::<&str, Tickets>::new();
-        for ticket in tickets {
-            if let Some(report) = self.reports.get(ticket) {
-                by_report.entry(report).or_default().insert(*ticket);
-            }
-        }
-        by_report
-            .into_iter()
-            .map(|(report, tickets)| Group {
-                report: report.into(),
-                tickets,
-            })
-            .collect()
+        let report_of = |ticket: &Ticket| Some((*ticket, self.reports.get(ticket)?.as_str()));
+        Group::gather(tickets.iter().filter_map(report_of))
     }
 
     fn try_append(&mut self, line: &Line) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Reason {
-    #[error("the rendezvous in {folder} failed ({})", describe_error(.error))]
+    #[error("the rendezvous in {folder} failed ({})", sys::describe(.error))]
     Storage { folder: PathBuf, error: io::Error },
     #[error("{} did not come to the rendezvous in {folder}", describe_ranks(.ranks))]
     Missing { folder: PathBuf, ranks: Vec<u32> },
@@ -21,12 +21,6 @@ impl Reason {
     pub fn took_a_wait(&self) -> bool {
         !matches!(self, Self::Storage { .. })
     }
-}
-
-fn describe_error(error: &io::Error) -> String {
-    error
-        .raw_os_error()
-        .map_or_else(|| error.to_string(), sys::error_text)
 }
 
 /// Such as `ranks 4-7, 9`.

@@ -1,6 +1,6 @@
 //! Whether a call's answers cover every rank. Pure.
 
-use crate::terms::{Group, Tickets};
+use crate::terms::Group;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub enum Roll {
@@ -18,29 +18,25 @@ pub enum Roll {
 /// A rank may be in several answers, since two ranks may act for a node at once.
 pub fn call<'a>(answered: impl Iterator<Item = &'a Group>, ranks: u32) -> Roll {
     let mut numbers = BTreeMap::new();
-    let mut by_report = BTreeMap::<&str, Tickets>::new();
+    let mut reports = Vec::new();
     for group in answered {
         for ticket in &group.tickets {
+            if ticket.rank >= ranks {
+                return Roll::Ambiguous;
+            }
             match numbers.insert(ticket.rank, ticket.number) {
-                _ if ticket.rank >= ranks => return Roll::Ambiguous,
+                None => reports.push((*ticket, group.report.as_str())),
                 Some(other) if other != ticket.number => return Roll::Ambiguous,
                 Some(_) => {}
-                None => {
-                    by_report.entry(&group.report).or_default().insert(*ticket);
-                }
             }
         }
     }
     if numbers.len() < ranks as usize {
         return Roll::Incomplete;
     }
-    let groups = by_report.into_iter().map(|(report, tickets)| Group {
-        report: report.into(),
-        tickets,
-    });
     Roll::Complete {
         numbers: numbers.into_values().collect(),
-        groups: groups.collect(),
+        groups: Group::gather(reports),
     }
 }
 

@@ -12,7 +12,7 @@
 
 use crate::protocol::CallStatus;
 use crate::terms::{Answer, Call, Group, Verdict};
-use qpguard_host::folder;
+use qpguard_host::folder::{self, own_uid};
 use rustix::fs::Access;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
@@ -98,8 +98,7 @@ impl SharedFolder {
 
     /// Anyone who can write to the base may have made this name first.
     fn check_private(&self) -> io::Result<()> {
-        let found = fs::symlink_metadata(&self.path)?;
-        if !found.is_dir() || found.uid() != own_uid() || found.mode() & 0o077 != 0 {
+        if !folder::is_private(&fs::symlink_metadata(&self.path)?) {
             return Err(io::Error::other("our folder there is not ours alone"));
         }
         Ok(())
@@ -210,10 +209,6 @@ impl SharedFolder {
         let _ = fs::remove_file(draft);
         posted
     }
-}
-
-fn own_uid() -> u32 {
-    rustix::process::geteuid().as_raw()
 }
 
 fn make_writable(base: &Path) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! The terms of a rendezvous.
 
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The random name of one attempt to agree, which rank 0 opens. A launch may hold several in turn,
 /// and its id may have been used before.
@@ -65,4 +65,19 @@ pub enum Memory {
 pub struct Group {
     pub report: String,
     pub tickets: Tickets,
+}
+
+impl Group {
+    /// Gives equal reports once.
+    pub fn gather<'a>(reports: impl IntoIterator<Item = (Ticket, &'a str)>) -> Vec<Self> {
+        let mut by_report = BTreeMap::<&str, Tickets>::new();
+        for (ticket, report) in reports {
+            by_report.entry(report).or_default().insert(ticket);
+        }
+        let groups = by_report.into_iter().map(|(report, tickets)| Self {
+            report: report.into(),
+            tickets,
+        });
+        groups.collect()
+    }
 }

@@ -5,7 +5,8 @@
 //! are reached whether such a library comes before or after us.
 
 use crate::ffi::ffi_guard;
-use crate::startup::{self, Moment};
+use crate::startup;
+use qpguard_host::helper::Moment;
 use qpguard_host::objects;
 use qpguard_host::symbol::{Address, Symbol};
 use std::ffi::{CStr, c_int, c_void};

@@ -2,7 +2,7 @@
 
 use super::{environment, executable, spawn};
 use crate::logger;
-use qpguard_host::helper::{self, Item};
+use qpguard_host::helper::{self, Item, Moment};
 use qpguard_host::mark::{self, Stage};
 use qpguard_host::sys::{self, stderr};
 use qpguard_host::{launch, limits, objects, variables};
@@ -13,27 +13,6 @@ use std::time::Duration;
 
 /// A helper may be killed, as by the kernel when memory is short. Another takes up its work.
 const MOST_HELPERS: usize = 4;
-const STOPPED: i32 = 125;
-
-/// Which call is being made.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Moment {
-    Mpi,
-    /// The tools interface, after which Open MPI no longer reads its parameters.
-    MpiTools,
-    /// PSM's own start, which a library may call before MPI's, or without it.
-    Psm,
-}
-
-impl Moment {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Mpi => "mpi",
-            Self::MpiTools => "mpi-tools",
-            Self::Psm => "psm",
-        }
-    }
-}
 
 pub fn decide_once(moment: Moment) {
     static AT_MPI: Once = Once::new();
@@ -64,19 +43,18 @@ impl Once {
     fn run(&self, work: impl FnOnce()) {
         let pid = std::process::id();
         loop {
-            match self.0.load(Acquire) {
-                Self::DONE => return,
+            let worker = self.0.load(Acquire);
+            if worker == Self::DONE {
+                return;
+            }
+            if worker == pid {
                 // MPI must not start in this thread before the other has set the variables.
-                worker if worker == pid => std::thread::sleep(Duration::from_millis(1)),
-                other
-                    if self
-                        .0
-                        .compare_exchange(other, pid, Acquire, Acquire)
-                        .is_ok() =>
-                {
-                    break;
-                }
-                _ => {}
+                std::thread::sleep(Duration::from_millis(1));
+                continue;
+            }
+            let taken = self.0.compare_exchange(worker, pid, Acquire, Acquire);
+            if taken.is_ok() {
+                break;
             }
         }
         crate::ffi::ffi_guard(work);
@@ -108,10 +86,7 @@ fn run_helpers(executable: &CString, moment: Moment) {
         let output = match spawn::output(&arguments, &environment::for_helper()) {
             Ok(output) => output,
             Err(error) => {
-                log::debug!(
-                    "the helper did not start: {}",
-                    sys::error_text(error.raw_os_error().unwrap_or(0))
-                );
+                log::debug!("the helper did not start: {}", sys::describe(&error));
                 continue;
             }
         };
@@ -132,10 +107,8 @@ fn run_helpers(executable: &CString, moment: Moment) {
         }
     }
     if memory.is_some() {
-        stderr::write(
-            "qpguard: this rank stops, since it cannot learn what the job's ranks agreed: its \
-             helper was killed again and again\n",
-        );
+        let cause = "its helper was killed again and again";
+        stderr::write(&format!("qpguard: {}: {cause}\n", helper::LOST));
         stop();
     }
 }
@@ -171,6 +144,6 @@ fn stop() -> ! {
     // SAFETY: neither call takes a pointer of ours.
     unsafe {
         libc::fflush(std::ptr::null_mut());
-        libc::_exit(STOPPED)
+        libc::_exit(helper::STOPPED.into())
     }
 }

@@ -9,4 +9,4 @@ mod environment;
 mod executable;
 mod spawn;
 
-pub use decision::{Moment, decide_once};
+pub use decision::decide_once;

@@ -9,24 +9,22 @@ use crate::rank::prepare;
 use crate::rank::prepared::Prepared;
 use crate::rank::start::{Caller, Running, Start};
 use qpguard_host::helper::Item;
+use qpguard_host::process;
 use qpguard_host::sys::stderr;
 use qpguard_rendezvous::terms::Memory;
-use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
 pub fn helper(arguments: HelperArguments) -> u8 {
-    let Ok(memory) = arguments
-        .memory
-        .as_deref()
-        .map_or(Ok(Memory::Free), serde_json::from_str)
-    else {
-        return exit::USAGE;
+    let memory = match arguments.memory.as_deref().map(serde_json::from_str) {
+        None => Memory::Free,
+        Some(Ok(memory)) => memory,
+        Some(Err(_)) => return exit::USAGE,
     };
     let mut start = Start::read(
         Caller::Shim(arguments.moment),
         &Layer::default(),
-        &command_of(arguments.pid),
+        &process::command_line(arguments.pid),
     );
     start.running = Some(Running {
         executable: std::fs::read_link(format!("/proc/{}/exe", arguments.pid)).ok(),
@@ -47,17 +45,6 @@ pub fn helper(arguments: HelperArguments) -> u8 {
     Item::End.write(&mut reply);
     send(&reply);
     exit::SUCCESS
-}
-
-fn command_of(pid: u32) -> Vec<OsString> {
-    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let words = line
-        .strip_suffix(b"\0")
-        .unwrap_or(&line)
-        .split(|byte| *byte == 0);
-    words
-        .map(|word| OsStr::from_bytes(word).to_owned())
-        .collect()
 }
 
 fn write_changes(prepared: &Prepared, reply: &mut Vec<u8>) {

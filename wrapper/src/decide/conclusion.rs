@@ -1,6 +1,7 @@
 //! What rank 0 concludes from all ranks' reports, and sends to each of them. Pure.
 
-use super::notice::{self, Voice};
+use super::notice;
+use crate::config::options::Mode;
 use qpguard_planner::agreement::{self, Agreement, Attendees};
 use qpguard_planner::launcher::Launch;
 use qpguard_planner::settings::JobSettings;
@@ -38,7 +39,7 @@ pub fn conclude(launch: &Launch, groups: &[Group]) -> Conclusion {
     match agreement::agree(launch.launcher, &attendees) {
         Agreement::Common(choice) => Conclusion {
             settings: Some(choice.settings()),
-            notices: notice::job_wide(&choice, ranks, Voice::Acting),
+            notices: notice::job_wide(&choice, ranks, Mode::Act),
             is_unfit: choice.plan.is_unfit(),
             is_premature: false,
         },

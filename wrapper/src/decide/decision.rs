@@ -15,7 +15,8 @@ use qpguard_planner::stack::libfabric;
 
 pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
     let mut decision = Decision::default();
-    if matches!(rank.occasion, Occasion::TooEarly) && !has_work_before_mpi(rank) {
+    let is_too_early = matches!(rank.occasion, Occasion::TooEarly);
+    if is_too_early && !has_work_before_mpi(rank) {
         decision.job_wide = rank.agreed_before.clone();
         return Ok(decision);
     }
@@ -28,7 +29,7 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
     let request = rank.request(&fabric);
     let facts = request.facts();
     let mut sharing = None;
-    if !matches!(rank.occasion, Occasion::TooEarly) {
+    if !is_too_early {
         sharing = Sharing::of(rank, &facts, &node);
     }
 
@@ -41,7 +42,7 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
     }
     .decide(&mut decision)?;
 
-    if !matches!(rank.occasion, Occasion::TooEarly) {
+    if !is_too_early {
         unpin(rank, request, &node, &mut decision);
     }
     give_own_xrc_domain(rank, request, &mut decision);
@@ -67,10 +68,7 @@ fn has_work_before_mpi(rank: RankFacts) -> bool {
 /// Whether the options call for a plan even on a node that shows no adapter.
 fn describes_an_adapter(setup: &Setup) -> bool {
     let stated = &setup.stated;
-    stated.max_qps.is_some()
-        || stated.quota.is_some()
-        || stated.devinfo.is_some()
-        || setup.policy.transport.is_some()
+    stated.has_qp_limit() || stated.quota.is_some() || setup.policy.transport.is_some()
 }
 
 fn unpin(rank: RankFacts, request: Request, node: &ThisNode, decision: &mut Decision) {

@@ -6,11 +6,10 @@
 
 use super::commitment::Commitment;
 use super::conclusion::Conclusion;
-use super::notice::{self, Voice};
+use super::notice;
 use super::outcome::{Decision, Stop};
 use super::rank_facts::{Occasion, Presence, RankFacts, ThisNode};
 use super::rendezvous::{self, Meeting};
-use crate::config::options::Mode;
 use qpguard_host::{cores, identity};
 use qpguard_planner::agreement::Profile;
 use qpguard_planner::fabric::{self, Fabric};
@@ -32,9 +31,10 @@ impl JobWide<'_> {
     pub fn decide(&self, decision: &mut Decision) -> Result<(), Stop> {
         let typed = self.rank.typed;
         let typed_plan = job_wide::as_typed(self.request(), &typed.stated, &typed.policy);
-        decision.job_wide = typed_plan
-            .as_ref()
-            .map_or_else(|| self.rank.agreed_before.clone(), Plan::settings);
+        decision.job_wide = match &typed_plan {
+            Some(plan) => plan.settings(),
+            None => self.rank.agreed_before.clone(),
+        };
 
         match self.rank.occasion {
             Occasion::TooEarly | Occasion::ContextsOnly if typed_plan.is_none() => Ok(()),
@@ -77,8 +77,8 @@ impl JobWide<'_> {
         let profile = Profile::of(self.request(), self.is_crowded);
         match rendezvous::meet(self.rank, profile, presence, commitment)? {
             Meeting::Concluded(conclusion) if conclusion.is_premature => {
-                decision.is_premature = true;
                 if presence.has_second_chance {
+                    decision.meets_again = true;
                     return Ok(());
                 }
                 let mut reason = None;
@@ -157,12 +157,7 @@ impl JobWide<'_> {
     }
 
     fn notices(&self, estimate: &Choice) -> Vec<String> {
-        let voice = if self.rank.setup.mode() == Mode::Observe {
-            Voice::Observing
-        } else {
-            Voice::Acting
-        };
-        notice::job_wide(estimate, self.rank.launch.job.ranks, voice)
+        notice::job_wide(estimate, self.rank.launch.job.ranks, self.rank.setup.mode())
     }
 
     /// For a rank that meets no other.
@@ -227,8 +222,9 @@ impl JobWide<'_> {
     /// Whether the plan may be short of this node's facts: it goes by the options, and by one port.
     fn may_have_more_than_planned(&self) -> bool {
         let setup = self.rank.setup;
-        let is_stated = setup.stated.max_qps.is_some() || setup.stated.devinfo.is_some();
-        is_stated || setup.policy.ranks_per_node.is_some() || self.more_rails() > 1
+        setup.stated.has_qp_limit()
+            || setup.policy.ranks_per_node.is_some()
+            || self.more_rails() > 1
     }
 
     fn more_rails(&self) -> u64 {

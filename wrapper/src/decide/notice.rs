@@ -1,5 +1,6 @@
 //! What qpguard says about a job-wide choice. Pure.
 
+use crate::config::options::Mode;
 use qpguard_planner::amounts::{Amounts, Resource};
 use qpguard_planner::env::Variable;
 use qpguard_planner::fabric::{ASSUMED_QPS, Fabric};
@@ -9,14 +10,8 @@ use qpguard_planner::layout::Shape;
 use qpguard_planner::plan::{Plan, Restraint, StackPlan};
 use qpguard_planner::text::count;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Voice {
-    Acting,
-    Observing,
-}
-
 /// For the job's first rank to print.
-pub fn job_wide(choice: &Choice, ranks: u64, voice: Voice) -> Vec<String> {
+pub fn job_wide(choice: &Choice, ranks: u64, mode: Mode) -> Vec<String> {
     let plan = &choice.plan;
     let mut notices = Vec::new();
     if let Some(missing) = &plan.missing_transport {
@@ -32,7 +27,7 @@ pub fn job_wide(choice: &Choice, ranks: u64, voice: Voice) -> Vec<String> {
             notices.push(format!(
                 "{}. {}",
                 need(plan, stack, ranks),
-                outcome(stack, plan.limits, voice)
+                outcome(stack, plan.limits, mode)
             ));
         } else if stack
             .change
@@ -69,7 +64,7 @@ pub fn on_differing(choices: &[Choice], ranks: u64) -> Vec<String> {
     };
     let mut notices = Vec::new();
     if let Some(held_back) = choices.iter().find(is_held_back) {
-        notices = job_wide(held_back, ranks, Voice::Acting);
+        notices = job_wide(held_back, ranks, Mode::Act);
     }
     if let Some(last) = notices.last_mut() {
         *last += ". That holds on some ranks, and so none is changed";
@@ -147,7 +142,7 @@ fn need(plan: &Plan, stack: &StackPlan, ranks: u64) -> String {
     )
 }
 
-fn outcome(stack: &StackPlan, limits: Amounts, voice: Voice) -> String {
+fn outcome(stack: &StackPlan, limits: Amounts, mode: Mode) -> String {
     let Some(change) = &stack.change else {
         return match &stack.restraint {
             Some(Restraint::UsersSetting(setting)) => {
@@ -167,10 +162,10 @@ fn outcome(stack: &StackPlan, limits: Amounts, voice: Voice) -> String {
                 .into(),
         };
     };
-    let verb = if voice == Voice::Acting {
-        "Using"
-    } else {
+    let verb = if mode == Mode::Observe {
         "qpguard would use"
+    } else {
+        "Using"
     };
     let need = change
         .allowance

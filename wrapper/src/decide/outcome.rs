@@ -2,6 +2,7 @@
 
 use crate::node::cache;
 use crate::output;
+use qpguard_host::helper::LOST;
 use qpguard_host::identity::Identity;
 use qpguard_host::notes::Notes;
 use qpguard_host::sys::stderr;
@@ -18,8 +19,8 @@ pub struct Decision {
     pub notices: Vec<String>,
     /// A whole message, if this rank is the one to say that the job cannot start here.
     pub failure: Option<String>,
-    /// Whether the ranks met too soon to be sure that each is the process that will start MPI.
-    pub is_premature: bool,
+    /// Whether the ranks met too soon, and the shim is to try again when MPI starts.
+    pub meets_again: bool,
 }
 
 impl Decision {
@@ -41,8 +42,6 @@ pub enum Stop {
     #[error("qpguard: {LOST}: {}\n", text::printable(.0))]
     Lost(String),
 }
-
-const LOST: &str = "this rank stops, since it cannot learn what the job's ranks agreed";
 
 impl Stop {
     pub fn strict(notices: &[String]) -> Self {

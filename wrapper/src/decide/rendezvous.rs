@@ -5,7 +5,6 @@ use super::conclusion::{self, Conclusion};
 use super::outcome::Stop;
 use super::rank_facts::{LocalRanks, Presence, RankFacts};
 use crate::node::cache;
-use qpguard_host::sys::file;
 use qpguard_host::{identity, launch, process};
 use qpguard_planner::agreement::{Profile, Report};
 use qpguard_planner::env::Env;
@@ -86,8 +85,8 @@ fn not_attempted(rank: RankFacts, reason: String) -> Meeting {
 }
 
 fn node_name() -> String {
-    let boot = file::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{} {}", identity::host_name(), boot.trim())
+    let boot = identity::boot_id().unwrap_or_default();
+    format!("{} {boot}", identity::host_name())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -124,7 +123,6 @@ fn places(rank: RankFacts) -> Result<Vec<PathBuf>, UnsetVariable> {
 
 /// The name holds the daemon's, so that a later launch with the same id never finds this one's.
 fn node_log(rank: RankFacts, id: u64) -> Option<PathBuf> {
-    let daemon = process::daemon()?;
-    let topic = format!("rendezvous-{id:x}-{}-{}", daemon.pid, daemon.started);
+    let topic = format!("rendezvous-{id:x}-{}", process::daemon()?.id());
     Some(LocalRanks::of(rank).notes()?.job_file(&topic))
 }

@@ -6,14 +6,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 /// What must reach the ranks.
-pub struct Cargo {
+#[derive(Default)]
+pub struct Forwarded {
     /// These are set in the launcher's own environment too.
     pub variables: Vec<Variable>,
     /// None under `--mode off`.
     pub shim: Option<PathBuf>,
 }
 
-impl Cargo {
+impl Forwarded {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().map(|variable| variable.name.as_str())
     }
@@ -63,7 +64,7 @@ pub struct Rewritten {
     pub environment: LaunchersEnvironment,
 }
 
-/// What the launcher itself needs in its environment, besides the cargo.
+/// What the launcher itself needs in its environment, besides what it forwards.
 #[derive(Default)]
 pub struct LaunchersEnvironment {
     pub variables: Vec<Variable>,

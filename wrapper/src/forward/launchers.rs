@@ -1,12 +1,12 @@
 //! Tells which launcher a command runs, and has its command line rewritten.
 
-use super::command::{Cargo, LauncherCommand, LaunchersEnvironment, Rewritten};
+use super::command::{Forwarded, LauncherCommand, LaunchersEnvironment, Rewritten};
 use super::open_mpi::{self, Generation};
 use super::{hydra, srun};
 use crate::detect::{self, Subject};
 use qpguard_host::preloads;
 use qpguard_host::sys::file;
-use qpguard_planner::env::Env;
+use qpguard_planner::env::{Env, Variable};
 use qpguard_planner::program::Mpi;
 use qpguard_planner::user_settings::UserSettings;
 use std::ffi::{OsStr, OsString};
@@ -24,38 +24,52 @@ pub fn is_launcher(program: &OsStr) -> bool {
 }
 
 /// `command` starts with a name that `is_launcher`.
-pub fn rewrite(command: &[OsString], mut cargo: Cargo, env: &Env) -> Rewritten {
-    let is_program = |word: &OsStr| {
-        let here = Path::new(".").join(word);
-        detect::find_executable(word, env).is_some()
-            || detect::find_executable(here.as_os_str(), env).is_some()
-    };
+pub fn rewrite(command: &[OsString], forwarded: Forwarded, env: &Env) -> Rewritten {
+    let name = &command[0];
     let mut parsed = LauncherCommand::parse(command);
-    let launcher = detect::program(Subject::Named(&command[0]), env);
-
     let mut environment = LaunchersEnvironment::default();
-    if Path::new(&command[0]).ends_with("srun") {
-        environment = srun::forward(&mut parsed, &cargo, env, is_program);
-    } else if let Some(generation) = open_mpi_generation(&command[0], launcher.mpi, env) {
-        if tuning_sets_preloads(&parsed) {
-            log::debug!("the shim is not sent to other nodes, since a tuning file sets LD_PRELOAD");
-            cargo
-                .variables
-                .retain(|variable| variable.name != preloads::VARIABLE);
-        }
-        let settings = UserSettings {
-            env,
-            files: &launcher.file_settings,
-        };
-        environment.variables = open_mpi::forward(&mut parsed, &cargo, generation, settings);
+    if Path::new(name).ends_with("srun") {
+        environment = srun::forward(&mut parsed, &forwarded, env, |word| is_program(word, env));
     } else {
-        // This changes only options that no other launcher has.
-        hydra::forward(&mut parsed, &cargo);
+        environment.variables = rewrite_mpirun(name, &mut parsed, forwarded, env);
     }
     Rewritten {
         command: parsed.into_words(),
         environment,
     }
+}
+
+/// srun also looks in the working folder.
+fn is_program(word: &OsStr, env: &Env) -> bool {
+    let here = Path::new(".").join(word);
+    detect::find_executable(word, env).is_some()
+        || detect::find_executable(here.as_os_str(), env).is_some()
+}
+
+/// Returns the variables that mpirun itself needs.
+fn rewrite_mpirun(
+    name: &OsStr,
+    command: &mut LauncherCommand,
+    mut forwarded: Forwarded,
+    env: &Env,
+) -> Vec<Variable> {
+    let mpirun = detect::program(Subject::Named(name), env);
+    let Some(generation) = open_mpi_generation(name, mpirun.mpi, env) else {
+        // This changes only options that no other launcher has.
+        hydra::forward(command, &forwarded);
+        return Vec::new();
+    };
+    if tuning_sets_preloads(command) {
+        log::debug!("the shim is not sent to other nodes, since a tuning file sets LD_PRELOAD");
+        forwarded
+            .variables
+            .retain(|variable| variable.name != preloads::VARIABLE);
+    }
+    let settings = UserSettings {
+        env,
+        files: &mpirun.file_settings,
+    };
+    open_mpi::forward(command, &forwarded, generation, settings)
 }
 
 /// None if the launcher is not Open MPI's.
@@ -87,11 +101,10 @@ fn tuning_sets_preloads(command: &LauncherCommand) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use qpguard_planner::env::Variable;
 
-    fn cargo() -> Cargo {
+    fn forwarded() -> Forwarded {
         let variables = vec![Variable::new("LD_PRELOAD", "/q.so"), Variable::new("Q", 1)];
-        Cargo {
+        Forwarded {
             variables,
             shim: Some("/q.so".into()),
         }
@@ -116,7 +129,7 @@ mod tests {
         after(line, |command| {
             drop(open_mpi::forward(
                 command,
-                &cargo(),
+                &forwarded(),
                 Generation::UpToFour,
                 settings,
             ))
@@ -137,7 +150,7 @@ mod tests {
 
     #[test]
     fn hydra_is_told_only_if_it_would_withhold_its_environment() {
-        let by_hydra = |line| after(line, |command| hydra::forward(command, &cargo()));
+        let by_hydra = |line| after(line, |command| hydra::forward(command, &forwarded()));
         assert_eq!(
             by_hydra("mpirun -genv LD_PRELOAD a.so app"),
             "mpirun -genv LD_PRELOAD /q.so:a.so app"
@@ -152,9 +165,12 @@ mod tests {
     fn a_programs_own_arguments_are_left_alone() {
         let by_srun = |line| {
             after(line, |command| {
-                drop(srun::forward(command, &cargo(), &Env::default(), |word| {
-                    word == "app"
-                }))
+                drop(srun::forward(
+                    command,
+                    &forwarded(),
+                    &Env::default(),
+                    |word| word == "app",
+                ))
             })
         };
         assert_eq!(

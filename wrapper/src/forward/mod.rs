@@ -8,5 +8,5 @@ mod launchers;
 mod open_mpi;
 mod srun;
 
-pub use command::{Cargo, Rewritten};
+pub use command::{Forwarded, Rewritten};
 pub use launchers::{is_launcher, rewrite};

@@ -1,6 +1,6 @@
 //! srun sends the ranks its whole environment, unless `--export` or a variable gives a list. Pure.
 
-use super::command::{Cargo, LauncherCommand, LaunchersEnvironment};
+use super::command::{Forwarded, LauncherCommand, LaunchersEnvironment};
 use qpguard_planner::env::{Env, Variable};
 use std::ffi::{OsStr, OsString};
 
@@ -9,7 +9,7 @@ const LISTS: [&str; 2] = ["SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"];
 
 pub fn forward(
     command: &mut LauncherCommand,
-    cargo: &Cargo,
+    forwarded: &Forwarded,
     env: &Env,
     is_program: impl Fn(&OsStr) -> bool,
 ) -> LaunchersEnvironment {
@@ -21,10 +21,10 @@ pub fn forward(
         for word in &mut section.0[..end] {
             let text = word.to_string_lossy().into_owned();
             if follows_export {
-                *word = extend(&text, cargo).into();
+                *word = extend(&text, forwarded).into();
                 lists.push(text.clone());
             } else if let Some(list) = text.strip_prefix("--export=") {
-                *word = format!("--export={}", extend(list, cargo)).into();
+                *word = format!("--export={}", extend(list, forwarded)).into();
                 lists.push(list.to_owned());
             }
             follows_export = text == "--export";
@@ -35,7 +35,7 @@ pub fn forward(
         if let Some(list) = env.get(name) {
             environment
                 .variables
-                .push(Variable::new(name, extend(list, cargo)));
+                .push(Variable::new(name, extend(list, forwarded)));
             lists.push(list.to_owned());
         }
     }
@@ -60,12 +60,12 @@ fn end_of_options(words: &[OsString], is_program: impl Fn(&OsStr) -> bool) -> us
     words.len()
 }
 
-fn extend(list: &str, cargo: &Cargo) -> String {
+fn extend(list: &str, forwarded: &Forwarded) -> String {
     if list.eq_ignore_ascii_case("ALL") {
         return list.to_owned();
     }
     if list.eq_ignore_ascii_case("NONE") {
-        return cargo.extend_list("", ",");
+        return forwarded.extend_list("", ",");
     }
-    cargo.extend_list(list, ",")
+    forwarded.extend_list(list, ",")
 }

@@ -3,10 +3,9 @@
 use super::cache::{self, Answer};
 use super::child;
 use qpguard_host::cgroup::{self, RdmaResource};
-use qpguard_host::sys::file;
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
-use qpguard_host::variables;
 use qpguard_host::verbs::{self, abi};
+use qpguard_host::{identity, variables};
 use qpguard_planner::fabric::{Adapter, Capabilities};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -53,7 +52,7 @@ pub fn publish(listed: &[SysfsAdapter]) {
 }
 
 fn cache_key(listed: &[SysfsAdapter]) -> String {
-    let boot = file::read("/proc/sys/kernel/random/boot_id");
+    let boot = identity::boot_id();
     let folders: Vec<_> = listed.iter().map(|adapter| &adapter.folder).collect();
     format!("{boot:?} {folders:?}")
 }

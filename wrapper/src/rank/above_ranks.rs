@@ -10,7 +10,7 @@ use crate::config::options::Mode;
 use crate::config::setup::Setup;
 use crate::decide::outcome::Stop;
 use crate::detect;
-use crate::forward::{self, Cargo, Rewritten};
+use crate::forward::{self, Forwarded, Rewritten};
 use crate::output::warning_line;
 use qpguard_host::preloads;
 use qpguard_host::variables;
@@ -18,12 +18,8 @@ use qpguard_planner::env::Variable;
 
 pub fn prepare(start: &Start, setup: &Setup) -> Result<Prepared, Stop> {
     log::debug!("no launcher's variables describe a job, so nothing is planned here");
-    let refuses_preload = detect::program(start.subject(), &start.env).refuses_preload;
-    let preloading = if setup.options.no_preload == Some(true) || refuses_preload {
-        Preloading::without_shim(start)
-    } else {
-        Preloading::with_shim(start)
-    };
+    let program = detect::program(start.subject(), &start.env);
+    let preloading = Preloading::for_program(&program, start, setup);
 
     let mut settings = setup.for_shim();
     if setup.options.spreads() && setup.mode() == Mode::Act {
@@ -68,25 +64,24 @@ pub fn prepare(start: &Start, setup: &Setup) -> Result<Prepared, Stop> {
 
 /// The launcher's command line, changed so that what was prepared reaches every rank.
 pub fn forward_to_ranks(start: &Start, prepared: &Prepared) -> Rewritten {
-    let mut variables = Vec::new();
     let changes = prepared.all_changes();
     let value_of = |name: &str| match changes.iter().rfind(|change| change.name == name) {
         Some(change) => Some(change.value.as_ref()?.to_string_lossy().into_owned()),
         None => start.env.get(name).map(str::to_owned),
     };
-    let preloads = if prepared.has_shim {
-        value_of(preloads::VARIABLE)
-    } else {
-        None
-    };
-    variables.extend(
-        preloads
-            .iter()
-            .map(|value| Variable::new(preloads::VARIABLE, value)),
-    );
-    for name in variables::FOR_EVERY_RANK {
-        variables.extend(value_of(name).map(|value| Variable::new(name, value)));
+    let mut forwarded = Forwarded::default();
+    if prepared.has_shim
+        && let Some(list) = value_of(preloads::VARIABLE)
+    {
+        forwarded.shim = preloads::shim_in(list.as_ref());
+        forwarded
+            .variables
+            .push(Variable::new(preloads::VARIABLE, list));
     }
-    let shim = preloads.and_then(|preloads| preloads::shim_in(preloads.as_ref()));
-    forward::rewrite(&start.command, Cargo { variables, shim }, &start.env)
+    for name in variables::FOR_EVERY_RANK {
+        if let Some(value) = value_of(name) {
+            forwarded.variables.push(Variable::new(name, value));
+        }
+    }
+    forward::rewrite(&start.command, forwarded, &start.env)
 }

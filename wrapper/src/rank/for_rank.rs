@@ -5,7 +5,7 @@ use super::changes::Change;
 use super::outer::{self, Details};
 use super::preloading::{self, Preloading};
 use super::prepared::Prepared;
-use super::start::{Caller, Moment, Start};
+use super::start::{Caller, Start};
 use crate::config::options::Mode;
 use crate::config::setup::Setup;
 use crate::decide::commitment::Commitment;
@@ -13,6 +13,7 @@ use crate::decide::outcome::{Decision, Stop};
 use crate::decide::{self, Occasion, Presence, RankFacts};
 use crate::detect;
 use crate::output::warning_line;
+use qpguard_host::helper::Moment;
 use qpguard_host::mark::Stage;
 use qpguard_host::variables;
 use qpguard_planner::launcher::Launch;
@@ -26,11 +27,7 @@ pub fn prepare(
     commitment: &Commitment,
 ) -> Result<Prepared, Stop> {
     let program = detect::program(start.subject(), &start.env);
-    let preloading = if setup.options.no_preload == Some(true) || program.refuses_preload {
-        Preloading::without_shim(start)
-    } else {
-        Preloading::with_shim(start)
-    };
+    let preloading = Preloading::for_program(&program, start, setup);
     let can_defer = preloading.has_shim && start.options.can_be_read_again();
 
     let mut helper = None;
@@ -56,7 +53,7 @@ pub fn prepare(
 
     let stage = match occasion {
         Occasion::TooEarly | Occasion::ContextsOnly => Stage::Deferred,
-        Occasion::Final(presence, _) if decision.is_premature && presence.has_second_chance => {
+        Occasion::Final(..) if decision.meets_again => {
             helper = preloading::name_helper();
             Stage::Deferred
         }

@@ -3,11 +3,13 @@
 use super::changes::Change;
 use super::start::{Caller, Start};
 use crate::config::options::Mode;
+use crate::config::setup::Setup;
 use crate::output::warning_line;
 use crate::preload::shim_file::{self, Unusable};
 use crate::preload::trust;
 use qpguard_host::preloads;
 use qpguard_host::{identity, variables};
+use qpguard_planner::program::Program;
 
 #[derive(Default)]
 pub struct Preloading {
@@ -20,6 +22,13 @@ pub struct Preloading {
 }
 
 impl Preloading {
+    pub fn for_program(program: &Program, start: &Start, setup: &Setup) -> Self {
+        if setup.options.no_preload == Some(true) || program.refuses_preload {
+            return Self::without_shim(start);
+        }
+        Self::with_shim(start)
+    }
+
     pub fn without_shim(start: &Start) -> Self {
         let mut preloading = Self::default();
         // Under QPGUARD_MODE=off the shim has taken itself out of our list, but not out of that of
@@ -36,7 +45,7 @@ impl Preloading {
         preloading
     }
 
-    pub fn with_shim(start: &Start) -> Self {
+    fn with_shim(start: &Start) -> Self {
         let has_shim =
             preloads::has_shim(&start.preloads) || matches!(start.caller, Caller::Shim(_));
         if has_shim || preloads::has_address_sanitizer(&start.preloads) {

@@ -7,6 +7,7 @@ use crate::config::options::Mode;
 use crate::detect::{self, Subject};
 use crate::forward;
 use clap::ValueEnum;
+use qpguard_host::helper::Moment;
 use qpguard_host::preloads;
 use qpguard_host::{launch, variables};
 use qpguard_planner::env::Env;
@@ -28,12 +29,11 @@ pub enum Caller {
     Shim(Moment),
 }
 
-/// What the program is starting.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Moment {
-    Mpi,
-    MpiTools,
-    Psm,
+impl Caller {
+    /// Whether the user put this qpguard on a command line.
+    fn is_by_hand(self) -> bool {
+        matches!(self, Self::Wrapper | Self::DryRun)
+    }
 }
 
 /// A job's QPGUARD_MODE. It may hold back whatever the user did not put in by hand.
@@ -109,12 +109,11 @@ impl Start {
         let outer = Outer::take(&mut env, launch.as_ref());
         let outers: Vec<OsString> = outer.details.options.iter().map(OsString::from).collect();
         let typed = lay_over(typed, &outers);
-        let is_by_hand = matches!(caller, Caller::Wrapper | Caller::DryRun);
         Self {
             caller,
             options: lay_over(&typed, &outer.inherited_options),
             typed,
-            jobs_mode: if is_by_hand {
+            jobs_mode: if caller.is_by_hand() {
                 JobsMode::Unset
             } else {
                 JobsMode::read(&env)
@@ -161,7 +160,7 @@ impl Start {
 
     pub fn wraps_a_launcher(&self) -> bool {
         let is_launcher = self.program.as_deref().is_some_and(forward::is_launcher);
-        is_launcher && matches!(self.caller, Caller::Wrapper | Caller::DryRun)
+        is_launcher && self.caller.is_by_hand()
     }
 
     /// Whether this is a batch script, or the daemons of its mpirun.

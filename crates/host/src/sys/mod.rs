@@ -17,6 +17,14 @@ pub fn error_text(errno: i32) -> String {
         .to_owned()
 }
 
+/// The same for an error, which may also be one of our own.
+pub fn describe(error: &std::io::Error) -> String {
+    match error.raw_os_error() {
+        Some(errno) => error_text(errno),
+        None => error.to_string(),
+    }
+}
+
 // The unwinder is linked in, which spares every rank two loads of libgcc_s. Zig brings its own.
 #[cfg(not(own_unwinder))]
 #[allow(unsafe_code)]
