@@ -32,6 +32,9 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 MailProg=/bin/true
+# In a step of fewer nodes than this, Slurm 22.05's PMIx barrier does not wait for the other nodes. Ranks then leave
+# MPI_Finalize while a peer still needs their acknowledgement, and UCX's UD transport times out.
+TreeWidth=2
 $(printf '%s\n' "${@:3}")
 NodeName=n[1-$1] Port=[16821-$((16820 + $1))] CPUs=$2
 PartitionName=lab Nodes=ALL Default=YES State=UP
