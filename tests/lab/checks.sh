@@ -140,7 +140,10 @@ stdout_is_empty() {
 stderr_is_empty() {
   [[ -s $STDOUT ]] || fail "expected output on stdout"
   # Open MPI's mpirun warns whenever it loses a harmless race with its own child.
-  if grep -q -v 'Warning: setpgid(' "$STDERR"; then fail "expected nothing on stderr"; fi
+  local lost_race='Warning: setpgid\('
+  # srun says when it has had to wait, as it does while the last job's epilog runs.
+  local queued='^srun: job [0-9]+ (queued and waiting for|has been allocated) resources$'
+  if grep -q -v -E -e "$lost_race" -e "$queued" "$STDERR"; then fail "expected nothing on stderr"; fi
 }
 
 # stdout_is LINE...
