@@ -58,8 +58,14 @@ has_ended() {
   [[ ! -d /proc/$1 ]]
 }
 
+have_steps_ended() {
+  ! pgrep --exact slurmstepd >/dev/null
+}
+
 stop_slurm() {
   local file pid
+  # A step's daemon can outlive its srun, and would then remove the socket of the next Slurm's step of that number.
+  wait_until have_steps_ended
   for file in /run/lab/slurm/*.pid; do
     pid=$(<"$file")
     kill -KILL "$pid"
