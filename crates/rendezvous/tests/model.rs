@@ -70,6 +70,17 @@ struct State {
     misfortunes: Misfortunes,
 }
 
+impl State {
+    /// Only storage that stays down makes a rank wait until its patience is exhausted.
+    fn least_patience(&self) -> Patience {
+        if self.is_storage_down {
+            Patience::Exhausted
+        } else {
+            Patience::Spent
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
     None,
@@ -341,11 +352,7 @@ impl Scenario {
             .filter(|rank| state.ranks[*rank].member.is_some())
             .all(|rank| {
                 let mut state = state.clone();
-                let patience = if state.is_storage_down {
-                    Patience::Exhausted
-                } else {
-                    Patience::Spent
-                };
+                let patience = state.least_patience();
                 for _ in 0..MOST_STEPS {
                     self.step(&mut state, rank, patience, Fault::None);
                     if state.ranks[rank].member.is_none() {
@@ -424,12 +431,7 @@ impl Model for Scenario {
                 }
                 continue;
             }
-            let last = if state.is_storage_down {
-                Patience::Exhausted
-            } else {
-                Patience::Spent
-            };
-            for patience in [Patience::Left, last] {
+            for patience in [Patience::Left, state.least_patience()] {
                 actions.push(Action::Step {
                     rank,
                     patience,

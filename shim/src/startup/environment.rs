@@ -1,7 +1,7 @@
 //! The process's environment, while other threads may be reading it.
 
 use qpguard_host::helper::Item;
-use qpguard_host::variables;
+use qpguard_host::{sys, variables};
 use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -58,8 +58,7 @@ pub fn change(items: &[Item]) {
         }
     }
     if has_changed {
-        let mut pointers: Vec<*const c_char> = entries.iter().map(|entry| entry.as_ptr()).collect();
-        pointers.push(std::ptr::null());
+        let pointers = sys::null_terminated(&entries);
         list().store(pointers.leak().as_mut_ptr(), Release);
     }
 }

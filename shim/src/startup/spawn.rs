@@ -10,6 +10,7 @@
 //! our memory, as after `vfork`, so they must not allocate or take a lock.
 
 use crate::ffi::errno;
+use qpguard_host::sys::null_terminated;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read};
@@ -42,8 +43,8 @@ pub fn output(arguments: &[CString], environment: &[CString]) -> io::Result<Outp
     let (mut reader, writer) = pipe()?;
     let stack = || vec![0; STACK_BYTES / size_of::<u128>()];
     let mut task = Task {
-        arguments: pointers(arguments),
-        environment: pointers(environment),
+        arguments: null_terminated(arguments),
+        environment: null_terminated(environment),
         stdout: writer.as_raw_fd(),
         stacks: [stack(), stack()],
         parent: std::process::id().into(),
@@ -62,14 +63,6 @@ pub fn output(arguments: &[CString], environment: &[CString]) -> io::Result<Outp
         stdout,
         was_killed: !task.has_exited,
     })
-}
-
-fn pointers(strings: &[CString]) -> Vec<*const c_char> {
-    strings
-        .iter()
-        .map(|string| string.as_ptr())
-        .chain([null()])
-        .collect()
 }
 
 fn pipe() -> io::Result<(File, File)> {

@@ -8,7 +8,7 @@ use crate::config::setup::Setup;
 use crate::config::site::Place;
 use crate::node::{adapters, cache, child};
 use crate::{exit, output};
-use qpguard_host::folder::{PREFIX, SHARED_MEMORY};
+use qpguard_host::folder::{PREFIX, SHARED_MEMORY, own_uid};
 use qpguard_host::sysfs::Sysfs;
 use qpguard_host::{identity, ledger, notes, records};
 use qpguard_planner::env::Env;
@@ -20,7 +20,7 @@ pub fn hook(hook: Hook) -> u8 {
     let lines = match hook {
         Hook::Helper(arguments) => return helper::helper(arguments),
         Hook::Prolog => prolog(),
-        Hook::Epilog { job, user } if user == rustix::process::geteuid().as_raw() => epilog(job),
+        Hook::Epilog { job, user } if user == own_uid() => epilog(job),
         Hook::Epilog { job, user } => epilog_as(user, job),
     };
     let printable: String = lines

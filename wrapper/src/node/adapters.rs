@@ -5,7 +5,7 @@ use super::child;
 use qpguard_host::cgroup::{self, RdmaResource};
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
 use qpguard_host::verbs::{self, abi};
-use qpguard_host::{identity, variables};
+use qpguard_host::{identity, preloads, variables};
 use qpguard_planner::fabric::{Adapter, Capabilities};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -114,10 +114,12 @@ fn query_in_child(names: &[&str]) -> Answers {
     }
 }
 
-fn query_with(names: &[&str], preloads: Option<&OsStr>) -> Answers {
+fn query_with(names: &[&str], preload_list: Option<&OsStr>) -> Answers {
     let mut command = Command::new("/proc/self/exe");
     command.args(["query-adapters", "--"]).args(names);
-    command.envs(preloads.map(|preloads| ("LD_PRELOAD", preloads)));
+    if let Some(list) = preload_list {
+        command.env(preloads::VARIABLE, list);
+    }
     let output = child::output(&mut command).unwrap_or_else(|error| {
         log::debug!("the query of the adapters failed: {error}");
         String::new()

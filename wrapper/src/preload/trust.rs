@@ -4,6 +4,7 @@
 //! user may be able to create any part of the path, and a sticky folder such as /tmp is as bad as
 //! any other that they can write.
 
+use qpguard_host::folder::own_uid;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -51,5 +52,5 @@ pub fn check(path: &Path) -> Result<PathBuf, Untrusted> {
 /// only as the owner of `/`.
 fn is_trusted_owner(uid: u32) -> bool {
     let owns = |path: &str| std::fs::metadata(path).is_ok_and(|found| found.uid() == uid);
-    uid == 0 || uid == rustix::process::geteuid().as_raw() || owns("/") || owns("/proc/self/exe")
+    uid == 0 || uid == own_uid() || owns("/") || owns("/proc/self/exe")
 }

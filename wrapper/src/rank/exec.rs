@@ -12,8 +12,7 @@ pub fn exec(file: &OsStr, command: &[OsString], changes: &[Change]) -> u8 {
         apply(change);
     }
     let words: Vec<CString> = command.iter().map(|word| c_string(word)).collect();
-    let mut pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
-    pointers.push(std::ptr::null());
+    let pointers = sys::null_terminated(&words);
     // SAFETY: `pointers` ends in null, and the strings outlive the call.
     unsafe { libc::execvp(c_string(file).as_ptr(), pointers.as_ptr()) };
 

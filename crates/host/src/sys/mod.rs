@@ -8,6 +8,8 @@ pub mod lock;
 pub mod signals;
 pub mod stderr;
 
+use std::ffi::{CStr, c_char};
+
 /// What `strerror` says.
 pub fn error_text(errno: i32) -> String {
     let text = std::io::Error::from_raw_os_error(errno).to_string();
@@ -23,6 +25,16 @@ pub fn describe(error: &std::io::Error) -> String {
         Some(errno) => error_text(errno),
         None => error.to_string(),
     }
+}
+
+/// A list of strings in the form that `exec` and `environ` have. It points into `strings`.
+pub fn null_terminated(strings: &[impl AsRef<CStr>]) -> Vec<*const c_char> {
+    let mut pointers = Vec::with_capacity(strings.len() + 1);
+    for string in strings {
+        pointers.push(string.as_ref().as_ptr());
+    }
+    pointers.push(std::ptr::null());
+    pointers
 }
 
 // The unwinder is linked in, which spares every rank two loads of libgcc_s. Zig brings its own.
