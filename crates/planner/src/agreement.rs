@@ -156,10 +156,9 @@ fn distinct_profiles(attendees: &[Attendees], fullest_node: u64) -> Vec<Profile>
         {
             profile.take_stack_of(known);
         }
-        if profile
-            .policy
-            .ranks_per_node
-            .is_some_and(|stated| stated < fullest_node)
+        // The real layout outranks a `--ranks-per-node` that is too low.
+        if let Some(stated) = profile.policy.ranks_per_node
+            && stated < fullest_node
         {
             profile.policy.ranks_per_node = None;
         }

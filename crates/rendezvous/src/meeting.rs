@@ -146,11 +146,11 @@ impl Meeting<'_> {
         if !self.has_checked_in {
             return Some(self.storage_failure());
         }
-        let mut ranks = roll::missing(self.groups(), self.invitation.ranks);
-        ranks.retain(|rank| *rank != 0);
         if self.clocks.patience() == Patience::Left && self.last_error.is_some() {
             return Some(self.storage_failure());
         }
+        let mut ranks = roll::missing(self.groups(), self.invitation.ranks);
+        ranks.retain(|rank| *rank != 0);
         if ranks.is_empty() {
             return Some(Reason::Closed {
                 folder: self.place(),

@@ -47,14 +47,13 @@ impl Layer {
             .map(|word| word.to_string_lossy().into_owned())
             .collect();
         let options = &self.options;
-        let mut rendezvous = options.rendezvous.clone();
-        // Each rank expands these for itself.
-        rendezvous.take_if(|folder| folder.to_string_lossy().starts_with(['~', '$']));
-        let paths = [
-            ("config", &options.config),
-            ("devinfo", &options.devinfo),
-            ("rendezvous", &rendezvous),
-        ];
+        let mut paths = vec![("config", &options.config), ("devinfo", &options.devinfo)];
+        // Each rank expands a leading `~` or variable for itself.
+        if let Some(folder) = &options.rendezvous
+            && !folder.to_string_lossy().starts_with(['~', '$'])
+        {
+            paths.push(("rendezvous", &options.rendezvous));
+        }
         for (name, path) in paths {
             if let Some(Ok(path)) = path.as_ref().map(std::path::absolute) {
                 // The last word for an option counts.

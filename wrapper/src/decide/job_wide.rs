@@ -73,25 +73,35 @@ impl JobWide<'_> {
             return self.report(&estimate, decision);
         }
         self.check_strict(&estimate)?;
+        self.seek_agreement(&estimate, presence, commitment, decision)
+    }
 
+    fn seek_agreement(
+        &self,
+        estimate: &Choice,
+        presence: Presence,
+        commitment: &Commitment,
+        decision: &mut Decision,
+    ) -> Result<(), Stop> {
         let profile = Profile::of(self.request(), self.is_crowded);
-        match rendezvous::meet(self.rank, profile, presence, commitment)? {
-            Meeting::Concluded(conclusion) if conclusion.is_premature => {
-                if presence.has_second_chance {
-                    decision.meets_again = true;
-                    return Ok(());
-                }
-                let mut reason = None;
-                if self.rank.launch.placement.is_first_in_job() {
-                    reason = Some("its ranks run different commands, which may not all start MPI");
-                }
-                self.go_without(&estimate, reason, false, decision)
-            }
-            Meeting::Concluded(conclusion) => self.adopt(conclusion, &estimate, decision),
+        let conclusion = match rendezvous::meet(self.rank, profile, presence, commitment)? {
+            Meeting::Concluded(conclusion) => conclusion,
             Meeting::Failed { reason, has_waited } => {
-                self.go_without(&estimate, reason.as_deref(), has_waited, decision)
+                return self.go_without(estimate, reason.as_deref(), has_waited, decision);
             }
+        };
+        if !conclusion.is_premature {
+            return self.adopt(conclusion, estimate, decision);
         }
+        if presence.has_second_chance {
+            decision.meets_again = true;
+            return Ok(());
+        }
+        let mut reason = None;
+        if self.rank.launch.placement.is_first_in_job() {
+            reason = Some("its ranks run different commands, which may not all start MPI");
+        }
+        self.go_without(estimate, reason, false, decision)
     }
 
     /// Whether a choice calls for other settings than the standing ones.

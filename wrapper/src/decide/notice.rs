@@ -29,12 +29,10 @@ pub fn job_wide(choice: &Choice, ranks: u64, mode: Mode) -> Vec<String> {
                 need(plan, stack, ranks),
                 outcome(stack, plan.limits, mode)
             ));
-        } else if stack
-            .change
-            .as_ref()
-            .is_some_and(|change| !change.fits(plan.limits))
+        } else if let Some(change) = &stack.change
+            && !change.fits(plan.limits)
         {
-            let label = &stack.after().configuration.label;
+            let label = &change.configuration.label;
             notices.push(format!(
                 "over {}, this job may not fit with {label}",
                 stack.stack
@@ -93,8 +91,8 @@ pub fn without_agreement(
         options.push(format!("--transport {}", transport.name()));
     }
     options.push(format!("--max-qps {}", plan.limits.qps));
-    let layout = launch.likely_layout().surely_on_a_node(launch.job.ranks);
-    options.push(format!("--ranks-per-node {layout}"));
+    let local_ranks = launch.likely_layout().surely_on_a_node(launch.job.ranks);
+    options.push(format!("--ranks-per-node {local_ranks}"));
     let mut cure = format!("start every rank with `qpguard {}`", options.join(" "));
 
     let mut opening = "nothing is changed".to_owned();

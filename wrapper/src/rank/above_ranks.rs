@@ -35,15 +35,7 @@ pub fn prepare(start: &Start, setup: &Setup) -> Result<Prepared, Stop> {
     prepared.variables.extend(settings.iter().map(Change::from));
     prepared.variables.extend(preloading.change);
 
-    let mut words = start.options.portable_words();
-    if !start.options.can_be_read_again() {
-        if start.wraps_a_launcher() {
-            return Err(Stop::Usage(
-                "the ranks cannot read a pipe of ours; name a file".into(),
-            ));
-        }
-        words.retain(|word| !word.starts_with("--config=") && !word.starts_with("--devinfo="));
-    }
+    let words = options_for_ranks(start)?;
     if !words.is_empty() {
         prepared.bookkeeping.push(outer::write_options(&words));
     }
@@ -60,6 +52,21 @@ pub fn prepare(start: &Start, setup: &Setup) -> Result<Prepared, Stop> {
     }
     prepared.bookkeeping.extend(helper);
     Ok(prepared)
+}
+
+/// Without those that name a pipe, which we have read to its end.
+fn options_for_ranks(start: &Start) -> Result<Vec<String>, Stop> {
+    let mut words = start.options.portable_words();
+    if start.options.can_be_read_again() {
+        return Ok(words);
+    }
+    if start.wraps_a_launcher() {
+        return Err(Stop::Usage(
+            "the ranks cannot read a pipe of ours; name a file".into(),
+        ));
+    }
+    words.retain(|word| !word.starts_with("--config=") && !word.starts_with("--devinfo="));
+    Ok(words)
 }
 
 /// The launcher's command line, changed so that what was prepared reaches every rank.

@@ -34,12 +34,16 @@ pub fn prepare(
     if can_defer && is_worth_deferring(start, setup, &program) {
         helper = preloading::name_helper();
     }
-    let occasion = match start.caller {
-        _ if helper.is_some() => Occasion::TooEarly,
-        Caller::Shim(Moment::Psm) => Occasion::ContextsOnly,
-        _ if setup.mode() == Mode::Observe => Occasion::Observing,
-        Caller::DryRun => Occasion::DryRun,
-        _ => Occasion::Final(presence(start, &program, can_defer), commitment),
+    let occasion = if helper.is_some() {
+        Occasion::TooEarly
+    } else if start.caller == Caller::Shim(Moment::Psm) {
+        Occasion::ContextsOnly
+    } else if setup.mode() == Mode::Observe {
+        Occasion::Observing
+    } else if start.caller == Caller::DryRun {
+        Occasion::DryRun
+    } else {
+        Occasion::Final(presence(start, &program, can_defer), commitment)
     };
     let decision = decide::decide(RankFacts {
         launch,

@@ -19,6 +19,7 @@ use qpguard_host::mark::Stage;
 use qpguard_host::preloads;
 use qpguard_host::sys::signals;
 use qpguard_host::variables;
+use qpguard_planner::launcher::Launch;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Any fault of ours lets the job run, unless other ranks count on this one.
@@ -60,8 +61,10 @@ fn prepare_as_configured(start: &Start, commitment: &Commitment) -> Result<Prepa
     if start.jobs_mode.at_most() == Mode::Off {
         return Ok(switched_off(start));
     }
-    if start.wraps_a_wrapper() && start.launch.is_some() {
-        return Ok(handed_to_inner_wrapper(start));
+    if start.wraps_a_wrapper()
+        && let Some(launch) = &start.launch
+    {
+        return Ok(handed_to_inner_wrapper(start, launch));
     }
     if users.reads_standard_input() {
         return Err(Stop::Usage(
@@ -97,18 +100,15 @@ fn prepare_as_configured(start: &Start, commitment: &Commitment) -> Result<Prepa
     Ok(prepared)
 }
 
-fn handed_to_inner_wrapper(start: &Start) -> Prepared {
-    let mut prepared = Prepared::unchanged();
-    if let Some(launch) = &start.launch {
-        let details = Details {
-            options: start.typed.portable_words(),
-            ..start.outer.details.clone()
-        };
-        prepared
-            .bookkeeping
-            .push(details.mark(Stage::Deferred, launch, &start.env));
+fn handed_to_inner_wrapper(start: &Start, launch: &Launch) -> Prepared {
+    let details = Details {
+        options: start.typed.portable_words(),
+        ..start.outer.details.clone()
+    };
+    Prepared {
+        bookkeeping: vec![details.mark(Stage::Deferred, launch, &start.env)],
+        ..Prepared::unchanged()
     }
-    prepared
 }
 
 /// Takes back all that a hook or an outer wrapper put in.

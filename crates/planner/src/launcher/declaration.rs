@@ -44,13 +44,15 @@ impl Launch {
         /// Small machines are often given more ranks than CPUs.
         const FEWEST_CPUS: u64 = 16;
         let job = &self.job;
+        if self.is_on_one_node() {
+            return Layout::RanksPerNode(job.ranks);
+        }
         let own = self.placement.local_ranks.unwrap_or(1);
         let local = cpus
             .max(FEWEST_CPUS)
             .max(own)
             .max(job.layout.surely_on_a_node(job.ranks));
         match job.layout {
-            _ if self.is_on_one_node() => Layout::RanksPerNode(job.ranks),
             Layout::Nodes(nodes) => Layout::AtMost {
                 local,
                 nodes: Some(nodes),
