@@ -24,6 +24,7 @@ mv %{buildroot}/usr/lib %{buildroot}/usr/lib64
 %defattr(-,root,root)
 /usr/bin/qpguard
 /usr/lib64/libqpguard.so
+/usr/libexec/qpguard
 /usr/share/qpguard
 /usr/share/doc/qpguard
 /usr/share/man/man1/*
@@ -31,3 +32,4 @@ mv %{buildroot}/usr/lib %{buildroot}/usr/lib64
 /usr/share/zsh/site-functions/*
 /usr/share/fish/vendor_completions.d/*
 /usr/share/modulefiles/qpguard
+/usr/share/modulefiles/qpguard-on

@@ -3,6 +3,8 @@
 use crate::ffi::ffi_guard;
 use crate::state::pool::Pool;
 use crate::state::rank::Rank;
+use qpguard_host::sys::c_library;
+use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
@@ -16,9 +18,9 @@ fn existing() -> Option<&'static Rank> {
     unsafe { RANK.load(Acquire).as_ref() }
 }
 
-/// Runs `work` on this process's state, inside `ffi_guard`.
+/// Runs `work` on this process's state, inside `ffi_guard`. Under musl there is no state.
 pub fn with_rank<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
-    ffi_guard(|| work(existing().unwrap_or_else(start)))
+    ffi_guard(|| existing().or_else(start).map(work)).flatten()
 }
 
 /// Like `with_rank`, if there is a pool. Otherwise it costs one load.
@@ -34,7 +36,10 @@ pub fn may_have_quota() -> bool {
 }
 
 #[cold]
-fn start() -> &'static Rank {
+fn start() -> Option<&'static Rank> {
+    if !c_library::is_glibc() {
+        return None;
+    }
     // Other libraries' constructors run before ours, and may call verbs.
     register_handlers();
     let ours = Box::leak(Box::new(Rank::new()));
@@ -44,17 +49,29 @@ fn start() -> &'static Rank {
     if another_thread_was_first {
         ours.holdings.leave_ledger(&ours.member);
     }
-    existing().unwrap_or(ours)
+    existing().or(Some(ours))
 }
 
+/// Only under glibc.
 pub fn register_handlers() {
+    type Handler = Option<extern "C" fn()>;
+    unsafe extern "C" {
+        /// What `pthread_atfork` calls. That one's reference to it could not be made weak.
+        fn __register_atfork(
+            before: Handler,
+            in_parent: Handler,
+            in_child: Handler,
+            library: *const c_void,
+        ) -> c_int;
+        static __dso_handle: c_void;
+    }
     static REGISTERED: AtomicBool = AtomicBool::new(false);
     if REGISTERED.swap(true, Relaxed) {
         return;
     }
     // SAFETY: the handlers take no arguments, and the C library drops them if we are unloaded.
     unsafe {
-        libc::pthread_atfork(None, None, Some(in_forked_child));
+        __register_atfork(None, None, Some(in_forked_child), &raw const __dso_handle);
         libc::atexit(at_exit);
     }
 }

@@ -23,13 +23,19 @@ mod ffi;
 #[allow(unsafe_code)]
 mod hooks;
 #[allow(unsafe_code)]
+mod in_place;
+#[allow(unsafe_code)]
 mod load;
 mod logger;
+#[allow(unsafe_code)]
+mod other_libc;
 #[allow(unsafe_code)]
 mod real;
 mod rings;
 #[allow(unsafe_code)]
 mod router;
+#[allow(unsafe_code)]
+mod scheduler_client;
 #[allow(unsafe_code)]
 mod startup;
 mod state;

@@ -43,7 +43,7 @@ pub enum Command {
     Status(StatusArguments),
     /// Print what the wrapper would set, for a scheduler's hook or for preloading by hand
     Exports(ExportsArguments),
-    /// Do the work of a scheduler's prolog or epilog, or of the shim's helper
+    /// Do the work of a scheduler's hook, or of the shim's helper
     #[command(hide = true, subcommand)]
     Hook(Hook),
     /// Print what libibverbs says of these adapters
@@ -88,6 +88,12 @@ pub struct PlanArguments {
     /// Apply the site file's overrides for this queue
     #[arg(long, value_name = "NAME")]
     pub queue: Option<String>,
+    /// Apply the site file's overrides for this account
+    #[arg(long, value_name = "NAME")]
+    pub account: Option<String>,
+    /// Apply the site file's overrides for this user [default: you]
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -155,6 +161,11 @@ pub enum Hook {
         #[arg(long)]
         user: u32,
     },
+    /// What a scheduler's hook is to give a task
+    #[command(name = helper::TASK_COMMAND[1])]
+    Task {
+        mode: Option<String>,
+    },
     /// The shim's helper
     #[command(name = helper::COMMAND[1])]
     Helper(HelperArguments),
@@ -176,6 +187,10 @@ pub struct HelperArguments {
 
 /// On a usage error, or after printing help, returns the exit status.
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Command, u8> {
+    // This runs for every task of a site, and need not pay for a parser.
+    if arguments.iter().skip(1).eq(helper::TASK_COMMAND) {
+        return Ok(Command::Hook(Hook::Task { mode: None }));
+    }
     let mut first = arguments
         .get(1)
         .map_or("run".into(), |word| word.to_string_lossy().into_owned());

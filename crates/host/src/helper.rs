@@ -6,6 +6,8 @@
 /// The helper's first arguments. The number is that of this format, so that an executable of
 /// another release refuses them.
 pub const COMMAND: [&str; 2] = ["hook", "start-1"];
+/// Those with which a scheduler's hook asks what to give a task. The reply has the same format.
+pub const TASK_COMMAND: [&str; 2] = ["hook", "task-1"];
 
 /// The status of a rank that qpguard stops. It is that of `env` for a failure of its own.
 pub const STOPPED: u8 = 125;

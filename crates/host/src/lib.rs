@@ -5,7 +5,7 @@
 //! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`], [`records`] and
 //!   [`failures`].
 //! - The job: its [`launch`], and the [`preloads`], [`mark`] and [`helper`] by which the shim and
-//!   the executable work together.
+//!   the executable work together. A [`change`] to its variables may go through [`slurm`].
 //!
 //! The shim runs this code inside other people's ranks, so it must not panic.
 #![deny(unsafe_code)]
@@ -14,6 +14,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod cgroup;
+pub mod change;
 pub mod cores;
 pub mod failures;
 pub mod folder;
@@ -32,6 +33,7 @@ pub mod process;
 pub mod psm;
 pub mod records;
 pub mod route;
+pub mod slurm;
 #[allow(unsafe_code)]
 pub mod symbol;
 pub mod sys;
@@ -40,3 +42,6 @@ pub mod user_folders;
 pub mod variables;
 #[allow(unsafe_code)]
 pub mod verbs;
+
+/// Where a site keeps its options.
+pub const SITE_FILE: &str = "/etc/qpguard.toml";

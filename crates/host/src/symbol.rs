@@ -1,6 +1,7 @@
 //! Finds the real function behind a name that a preload may also define.
 
 use crate::objects;
+use crate::sys::c_library;
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
@@ -77,6 +78,10 @@ impl Symbol {
         let Some(version) = self.version else {
             return Some(first);
         };
+        // musl has no versions, and no `dlvsym`.
+        if !c_library::is_glibc() {
+            return Some(first);
+        }
         // SAFETY: the same scope and name, and the version ends in NUL.
         let exact = unsafe { libc::dlvsym(scope, self.name.as_ptr(), version.as_ptr()) };
         match NonNull::new(exact) {

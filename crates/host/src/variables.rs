@@ -17,8 +17,12 @@ pub const SUMMARY: &str = "QPGUARD_SUMMARY";
 /// The adapter that the wrapper chose, or `spread` for the shim to choose.
 pub const ROUTE: &str = "QPGUARD_ROUTE";
 
-/// What a hook that has no stderr leaves for the shim to print, with a tab for each line end.
+/// What a hook leaves for the shim to print, with a tab for each line end.
 pub const NOTICE: &str = "QPGUARD_NOTICE";
+/// Likewise, and then the shim stops the task.
+pub const REFUSAL: &str = "QPGUARD_REFUSAL";
+/// Set where it was a scheduler's hook that preloaded the shim.
+pub const HOOKED: &str = "QPGUARD_HOOKED";
 /// Set by the schedulers' hooks: an epilog will want this job's peaks and failures.
 pub const RECORD: &str = "QPGUARD_RECORD";
 /// Holds the rank's mark.

@@ -95,7 +95,7 @@ unsafe fn start(
     let Some(real) = ffi_guard(|| real_function(name, true_caller(caller))).flatten() else {
         return NO_SUCH_FUNCTION;
     };
-    ffi_guard(|| startup::decide_once(moment));
+    ffi_guard(|| startup::before_start(moment));
     let [a, b, c, d] = arguments;
     // SAFETY: `Start` fits each of these functions, and our caller keeps its rules.
     unsafe { std::mem::transmute::<Address, Start>(real)(a, b, c, d) }

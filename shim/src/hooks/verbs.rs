@@ -6,6 +6,7 @@ use crate::ffi::{Handle, errno};
 use crate::real::verbs as real;
 use crate::router::call::{self, Call};
 use crate::router::{counting, create, nesting, pooling};
+use crate::startup;
 use qpguard_diagnosis::failure::{Attempt, Failure, SrqSize};
 use qpguard_host::verbs::abi::{Context, Device, Pd, Qp, QpInitAttr, SrqInitAttr};
 use std::ffi::{c_int, c_uint};
@@ -14,7 +15,7 @@ use std::ffi::{c_int, c_uint};
 /// `real_open` must return null or an open context.
 unsafe fn open(device: Option<&Device>, real_open: impl FnOnce() -> *mut Context) -> *mut Context {
     // The ledger is joined first, while the process still has descriptors and mappings to spare.
-    with_rank(|_| ());
+    with_rank(|_| startup::deliver_hooks_message());
     let context = nesting::call_nested(real_open).result;
     if context.is_null() {
         report_failed_open(device, errno());

@@ -140,7 +140,7 @@ fn carry_out(items: &[Item]) {
 }
 
 /// With the wrapper's status. The program's exit handlers may call MPI, so they are not run.
-fn stop() -> ! {
+pub fn stop() -> ! {
     // SAFETY: neither call takes a pointer of ours.
     unsafe {
         libc::fflush(std::ptr::null_mut());

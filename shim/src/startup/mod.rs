@@ -7,6 +7,18 @@
 mod decision;
 mod environment;
 mod executable;
+mod hooks_message;
 mod spawn;
 
-pub use decision::decide_once;
+use qpguard_host::helper::Moment;
+use qpguard_host::sys::c_library;
+
+pub use hooks_message::deliver as deliver_hooks_message;
+
+pub fn before_start(moment: Moment) {
+    if c_library::is_glibc() {
+        decision::decide_once(moment);
+        // The helper takes the message back if it has decided afresh.
+        deliver_hooks_message();
+    }
+}

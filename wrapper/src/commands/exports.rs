@@ -4,12 +4,12 @@ use crate::cli::{ExportsArguments, Format};
 use crate::config::options::Mode;
 use crate::decide::commitment::Commitment;
 use crate::decide::outcome::Stop;
-use crate::rank::changes::Change;
 use crate::rank::prepare;
 use crate::rank::start::{Caller, Start};
 use crate::{exit, output, quote};
+use qpguard_host::change::Change;
+use qpguard_host::slurm;
 use qpguard_host::sys::stderr;
-use qpguard_host::{limits, variables};
 
 pub fn exports(arguments: &ExportsArguments) -> u8 {
     let format = arguments.format;
@@ -20,25 +20,20 @@ pub fn exports(arguments: &ExportsArguments) -> u8 {
         &arguments.options,
         &arguments.command,
     );
-    let prepared = match prepare::prepare_safely(&start, &Commitment::of_the_rank_itself()) {
+    let mut prepared = match prepare::prepare_safely(&start, &Commitment::of_the_rank_itself()) {
         Ok(prepared) => prepared,
         Err(stop) => return report(&stop, format),
     };
 
-    let mut changes = prepared.all_changes();
     if is_in_batch_job && prepared.mode != Mode::Off {
-        changes.push(Change::set(variables::RECORD, "1"));
+        prepared.ask_for_record();
     }
-    if format == Format::Slurm && prepared.has_shim && !prepared.warnings.is_empty() {
-        // A TaskProlog's stdout is the job's, so the shim prints these on the task's stderr.
-        changes.push(Change::set(
-            variables::NOTICE,
-            prepared.warnings.replace('\n', "\t"),
-        ));
-    } else {
-        stderr::write(&prepared.warnings);
+    if format == Format::Slurm {
+        prepared.leave_warnings_to_shim();
     }
-    let mut lines: String = changes
+    stderr::write(&prepared.warnings);
+    let mut lines: String = prepared
+        .all_changes()
         .iter()
         .filter_map(|change| line(change, format))
         .collect();
@@ -65,12 +60,7 @@ fn report(stop: &Stop, format: Format) -> u8 {
 /// The line that raises the soft limit on locked memory to the hard one.
 fn raise_memlock(format: Format) -> String {
     match format {
-        // Slurm sets the task's soft limit from this variable. The `U` makes it do so under any
-        // slurm.conf.
-        Format::Slurm => {
-            let hard = limits::memlock().hard.unwrap_or(libc::RLIM_INFINITY);
-            format!("export SLURM_RLIMIT_MEMLOCK=U{hard}\n")
-        }
+        Format::Slurm => slurm::line(&slurm::raised_memlock()).unwrap_or_default(),
         Format::Sh => "ulimit -S -l \"$(ulimit -H -l)\" 2>/dev/null || :;\n".into(),
         Format::Csh => String::new(),
     }
@@ -85,21 +75,20 @@ fn line(change: &Change, format: Format) -> Option<String> {
     {
         return None;
     }
-    let Some(value) = &change.value else {
-        return Some(match format {
-            Format::Sh => format!("unset {name};\n"),
-            Format::Csh => format!("unsetenv {name};\n"),
-            Format::Slurm => format!("unset {name}\n"),
-        });
-    };
-    let value = value.to_str()?;
-    match format {
-        Format::Sh => Some(format!("export {name}={};\n", quote::sh(value))),
-        _ if value.contains(['\n', '\r']) => {
-            log::debug!("{name} is left out, since its value has several lines");
-            None
+    match (format, &change.value) {
+        (Format::Slurm, _) => slurm::line(change),
+        (Format::Sh, None) => Some(format!("unset {name};\n")),
+        (Format::Csh, None) => Some(format!("unsetenv {name};\n")),
+        (Format::Sh, Some(value)) => {
+            Some(format!("export {name}={};\n", quote::sh(value.to_str()?)))
         }
-        Format::Csh => Some(format!("setenv {name} {};\n", quote::csh(value))),
-        Format::Slurm => Some(format!("export {name}={value}\n")),
+        (Format::Csh, Some(value)) => {
+            let value = value.to_str()?;
+            if value.contains(['\n', '\r']) {
+                log::debug!("{name} is left out, since its value has several lines");
+                return None;
+            }
+            Some(format!("setenv {name} {};\n", quote::csh(value)))
+        }
     }
 }

@@ -2,18 +2,15 @@
 
 use crate::cli::HelperArguments;
 use crate::config::layer::Layer;
-use crate::config::options::Mode;
 use crate::decide::commitment::Commitment;
 use crate::exit;
 use crate::rank::prepare;
-use crate::rank::prepared::Prepared;
 use crate::rank::start::{Caller, Running, Start};
 use qpguard_host::helper::Item;
 use qpguard_host::process;
 use qpguard_host::sys::stderr;
 use qpguard_rendezvous::terms::Memory;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 
 pub fn helper(arguments: HelperArguments) -> u8 {
     let memory = match arguments.memory.as_deref().map(serde_json::from_str) {
@@ -35,7 +32,7 @@ pub fn helper(arguments: HelperArguments) -> u8 {
     match prepare::prepare_safely(&start, &Commitment::new(memory, pass_on)) {
         Ok(prepared) => {
             stderr::write(&prepared.warnings);
-            write_changes(&prepared, &mut reply);
+            prepared.write(&mut reply);
         }
         Err(stop) => {
             stop.report(start.launch.as_ref(), &start.env);
@@ -45,19 +42,6 @@ pub fn helper(arguments: HelperArguments) -> u8 {
     Item::End.write(&mut reply);
     send(&reply);
     exit::SUCCESS
-}
-
-fn write_changes(prepared: &Prepared, reply: &mut Vec<u8>) {
-    for change in prepared.all_changes() {
-        let name = change.name.as_bytes();
-        match &change.value {
-            Some(value) => Item::Set(&[name, b"=", value.as_bytes()].concat()).write(reply),
-            None => Item::Unset(name).write(reply),
-        }
-    }
-    if prepared.mode == Mode::Act {
-        Item::RaiseMemlock.write(reply);
-    }
 }
 
 /// The shim keeps this for the next helper, should we be killed.
@@ -71,7 +55,7 @@ fn pass_on(memory: &Memory) {
 }
 
 /// If the shim cannot hear us, we must promise the other ranks nothing more.
-fn send(bytes: &[u8]) {
+pub fn send(bytes: &[u8]) {
     let mut stdout = std::io::stdout();
     if stdout
         .write_all(bytes)

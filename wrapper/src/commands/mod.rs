@@ -8,6 +8,7 @@ mod hook;
 mod plan;
 mod run;
 mod status;
+mod task;
 
 use crate::cli::Command;
 use crate::node::adapters;

@@ -3,12 +3,11 @@
 use crate::cli::RunArguments;
 use crate::config::options::Mode;
 use crate::decide::commitment::Commitment;
-use crate::rank::changes::Change;
 use crate::rank::start::{Caller, Start};
 use crate::rank::{above_ranks, exec, prepare};
 use crate::{exit, output};
+use qpguard_host::change::Change;
 use qpguard_host::limits;
-use qpguard_host::preloads;
 use qpguard_host::sys::stderr;
 use qpguard_planner::text;
 
@@ -39,10 +38,7 @@ pub fn run(arguments: &RunArguments) -> u8 {
     if start.wraps_a_launcher() {
         let rewritten = prepare::unnoticed(|| above_ranks::forward_to_ranks(&start, &prepared));
         command = rewritten.command;
-        changes.extend(rewritten.environment.variables.iter().map(Change::from));
-        if rewritten.environment.must_lack_preloads {
-            changes.push(Change::unset(preloads::VARIABLE));
-        }
+        changes.extend(rewritten.environment.iter().map(Change::from));
     }
     exec::exec(&start.program.unwrap_or_default(), &command, &changes)
 }

@@ -5,7 +5,7 @@ use super::options::{Mode, Options};
 use super::site::{self, Entry, Place};
 use super::{devinfo, text_file};
 use crate::node::cache::{self, Answer, Source};
-use qpguard_host::variables;
+use qpguard_host::{SITE_FILE, variables};
 use qpguard_planner::env::{Env, Variable};
 use qpguard_planner::fabric::{Adapter, Stated};
 use qpguard_planner::policy::{Policy, Wanted};
@@ -16,8 +16,6 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::Path;
-
-const SITE_FILE: &str = "/etc/qpguard.toml";
 
 pub struct Setup {
     pub options: Options,

@@ -61,15 +61,8 @@ pub fn name_in(entry: &str) -> &str {
 
 pub struct Rewritten {
     pub command: Vec<OsString>,
-    pub environment: LaunchersEnvironment,
-}
-
-/// What the launcher itself needs in its environment, besides what it forwards.
-#[derive(Default)]
-pub struct LaunchersEnvironment {
-    pub variables: Vec<Variable>,
-    /// Whether our LD_PRELOAD there would outrank the one that the user gives the ranks.
-    pub must_lack_preloads: bool,
+    /// What the launcher itself needs in its environment, besides what it forwards.
+    pub environment: Vec<Variable>,
 }
 
 /// Some words of a command line.

@@ -1,6 +1,6 @@
 //! Tells which launcher a command runs, and has its command line rewritten.
 
-use super::command::{Forwarded, LauncherCommand, LaunchersEnvironment, Rewritten};
+use super::command::{Forwarded, LauncherCommand, Rewritten};
 use super::open_mpi::{self, Generation};
 use super::{hydra, srun};
 use crate::detect::{self, Subject};
@@ -27,12 +27,11 @@ pub fn is_launcher(program: &OsStr) -> bool {
 pub fn rewrite(command: &[OsString], forwarded: Forwarded, env: &Env) -> Rewritten {
     let name = &command[0];
     let mut parsed = LauncherCommand::parse(command);
-    let mut environment = LaunchersEnvironment::default();
-    if Path::new(name).ends_with("srun") {
-        environment = srun::forward(&mut parsed, &forwarded, env, |word| is_program(word, env));
+    let environment = if Path::new(name).ends_with("srun") {
+        srun::forward(&mut parsed, &forwarded, env, |word| is_program(word, env))
     } else {
-        environment.variables = rewrite_mpirun(name, &mut parsed, forwarded, env);
-    }
+        rewrite_mpirun(name, &mut parsed, forwarded, env)
+    };
     Rewritten {
         command: parsed.into_words(),
         environment,

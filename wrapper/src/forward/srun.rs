@@ -1,19 +1,19 @@
 //! srun sends the ranks its whole environment, unless `--export` or a variable gives a list. Pure.
 
-use super::command::{Forwarded, LauncherCommand, LaunchersEnvironment};
+use super::command::{Forwarded, LauncherCommand};
 use qpguard_planner::env::{Env, Variable};
 use std::ffi::{OsStr, OsString};
 
 /// `sbatch --export` sets the second.
 const LISTS: [&str; 2] = ["SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"];
 
+/// Returns the variables that srun itself needs.
 pub fn forward(
     command: &mut LauncherCommand,
     forwarded: &Forwarded,
     env: &Env,
     is_program: impl Fn(&OsStr) -> bool,
-) -> LaunchersEnvironment {
-    let mut lists = Vec::new();
+) -> Vec<Variable> {
     for section in &mut command.sections {
         // A program may well have an `--export` of its own.
         let end = end_of_options(&section.0, &is_program);
@@ -22,27 +22,19 @@ pub fn forward(
             let text = word.to_string_lossy().into_owned();
             if follows_export {
                 *word = extend(&text, forwarded).into();
-                lists.push(text.clone());
             } else if let Some(list) = text.strip_prefix("--export=") {
                 *word = format!("--export={}", extend(list, forwarded)).into();
-                lists.push(list.to_owned());
             }
             follows_export = text == "--export";
         }
     }
-    let mut environment = LaunchersEnvironment::default();
+    let mut variables = Vec::new();
     for name in LISTS {
         if let Some(list) = env.get(name) {
-            environment
-                .variables
-                .push(Variable::new(name, extend(list, forwarded)));
-            lists.push(list.to_owned());
+            variables.push(Variable::new(name, extend(list, forwarded)));
         }
     }
-    // Beside ALL, srun prefers a variable in its environment to a value in the list.
-    let gives_preloads = lists.iter().any(|list| list.contains("LD_PRELOAD="));
-    environment.must_lack_preloads = gives_preloads && !env.has("LD_PRELOAD");
-    environment
+    variables
 }
 
 /// Each of srun's options takes at most one value. A word that could be either counts as the

@@ -117,6 +117,8 @@ fn query_in_child(names: &[&str]) -> Answers {
 fn query_with(names: &[&str], preload_list: Option<&OsStr>) -> Answers {
     let mut command = Command::new("/proc/self/exe");
     command.args(["query-adapters", "--"]).args(names);
+    // The shim would stop the child when it opens an adapter.
+    command.env_remove(variables::REFUSAL);
     if let Some(list) = preload_list {
         command.env(preloads::VARIABLE, list);
     }

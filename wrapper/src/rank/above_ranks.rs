@@ -1,7 +1,6 @@
 //! Prepares a process that is no rank, but may start some: a launcher, a solver's launch script or
 //! a batch script. It gets the shim and the options, for its ranks to inherit.
 
-use super::changes::Change;
 use super::outer;
 use super::preloading::{self, Preloading};
 use super::prepared::Prepared;
@@ -12,6 +11,7 @@ use crate::decide::outcome::Stop;
 use crate::detect;
 use crate::forward::{self, Forwarded, Rewritten};
 use crate::output::warning_line;
+use qpguard_host::change::Change;
 use qpguard_host::preloads;
 use qpguard_host::variables;
 use qpguard_planner::env::Variable;

@@ -1,7 +1,7 @@
 //! Becomes the program, as `env` would.
 
-use super::changes::Change;
 use crate::{exit, output};
+use qpguard_host::change::Change;
 use qpguard_host::sys;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -1,7 +1,6 @@
 //! Prepares a rank. Its decision is made now if its MPI library is known, or if this is the last
 //! chance. Otherwise it is left for the shim to ask for when MPI starts.
 
-use super::changes::Change;
 use super::outer::{self, Details};
 use super::preloading::{self, Preloading};
 use super::prepared::Prepared;
@@ -13,6 +12,7 @@ use crate::decide::outcome::{Decision, Stop};
 use crate::decide::{self, Occasion, Presence, RankFacts};
 use crate::detect;
 use crate::output::warning_line;
+use qpguard_host::change::Change;
 use qpguard_host::helper::Moment;
 use qpguard_host::mark::Stage;
 use qpguard_host::variables;
@@ -57,7 +57,7 @@ pub fn prepare(
 
     let stage = match occasion {
         Occasion::TooEarly | Occasion::ContextsOnly => Stage::Deferred,
-        Occasion::Final(..) if decision.meets_again => {
+        _ if decision.meets_again || start.caller == Caller::Hook => {
             helper = preloading::name_helper();
             Stage::Deferred
         }
@@ -107,7 +107,7 @@ fn carry_out(
     let mut details = Details {
         options: start.typed.portable_words(),
         notices: start.outer.details.notices.clone(),
-        has_reported: true,
+        has_reported: start.caller != Caller::Hook,
         ..Details::default()
     };
     let mut settings = Vec::new();
@@ -130,7 +130,10 @@ fn carry_out(
         let line = warning_line(&format!("{preface}{notice}"));
         let fingerprint = text::fingerprint(line.as_bytes());
         if !details.notices.contains(&fingerprint) {
-            details.notices.push(fingerprint);
+            // What a hook says is printed only if no later decision takes its place.
+            if start.caller != Caller::Hook {
+                details.notices.push(fingerprint);
+            }
             prepared.warnings += &line;
         }
     }

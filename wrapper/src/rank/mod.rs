@@ -1,10 +1,10 @@
 //! All that a process is given before its program or its MPI starts, and the `exec` of a program.
 
 pub mod above_ranks;
-pub mod changes;
 #[allow(unsafe_code)]
 pub mod exec;
 mod for_rank;
+mod for_task;
 mod outer;
 mod preloading;
 pub mod prepare;

@@ -4,7 +4,7 @@
 //! We take back what it set and decide afresh, with the options of both. So wrapping twice equals
 //! wrapping once.
 
-use super::changes::Change;
+use qpguard_host::change::Change;
 use qpguard_host::mark::{Mark, Stage};
 use qpguard_host::variables;
 use qpguard_planner::env::{Env, SET_BY_US, Variable};
@@ -44,6 +44,8 @@ pub struct Outer {
     /// The options of a wrapper before the launcher, or of one around an outer launch's rank.
     pub inherited_options: Vec<OsString>,
     pub variables: Vec<Variable>,
+    /// The variables in which a hook has left messages for the shim.
+    pub messages: Vec<&'static str>,
 }
 
 impl Outer {
@@ -51,8 +53,10 @@ impl Outer {
     pub fn take(env: &mut Env, launch: Option<&Launch>) -> Self {
         let mut outer = Self {
             variables: env.set_by_us(),
+            messages: vec![variables::NOTICE, variables::REFUSAL],
             ..Self::default()
         };
+        outer.messages.retain(|name| env.has(name));
         outer.inherited_options = read_options(env.get(variables::OPTIONS).unwrap_or_default());
 
         if let Some(mark) = Mark::read(env) {
@@ -78,9 +82,10 @@ impl Outer {
 
     /// The changes that take back what it set.
     pub fn undo(&self) -> Vec<Change> {
-        self.variables
-            .iter()
-            .map(|variable| Change::unset(&variable.name))
+        let names = self.variables.iter().map(|variable| variable.name.as_str());
+        names
+            .chain(self.messages.clone())
+            .map(Change::unset)
             .collect()
     }
 }

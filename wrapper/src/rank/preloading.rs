@@ -1,12 +1,12 @@
 //! Puts the shim into a rank, or takes it out, and tells it where its helper is.
 
-use super::changes::Change;
 use super::start::{Caller, Start};
 use crate::config::options::Mode;
 use crate::config::setup::Setup;
 use crate::output::warning_line;
 use crate::preload::shim_file::{self, Unusable};
 use crate::preload::trust;
+use qpguard_host::change::Change;
 use qpguard_host::preloads;
 use qpguard_host::{identity, variables};
 use qpguard_planner::program::Program;

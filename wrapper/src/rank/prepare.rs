@@ -1,20 +1,21 @@
-//! Works out all that a process is given, for the wrapper, `qpguard exports` and the shim's helper.
+//! Works out all that a process is given, for the wrapper, `qpguard exports`, a scheduler's hook
+//! and the shim's helper.
 //!
-//! This sees whether qpguard is switched on. If so, a rank goes on to `for_rank`, and anything
-//! else, such as mpirun or a batch script, to `above_ranks`.
+//! This sees whether qpguard is switched on. If so, a hook's task goes on to `for_task`, a rank to
+//! `for_rank`, and anything else, such as mpirun or a batch script, to `above_ranks`.
 
-use super::changes::Change;
 use super::outer::{self, Details};
 use super::preloading::Preloading;
 use super::prepared::Prepared;
 use super::start::{Caller, JobsMode, Start};
-use super::{above_ranks, for_rank};
+use super::{above_ranks, for_rank, for_task};
 use crate::config::options::Mode;
 use crate::config::setup::{Setup, SetupError};
 use crate::config::site::Place;
 use crate::decide::commitment::{Commitment, Fallback};
 use crate::decide::outcome::Stop;
 use crate::output::warning_line;
+use qpguard_host::change::Change;
 use qpguard_host::mark::Stage;
 use qpguard_host::preloads;
 use qpguard_host::sys::signals;
@@ -86,6 +87,7 @@ fn prepare_as_configured(start: &Start, commitment: &Commitment) -> Result<Prepa
     }
 
     let mut prepared = match &start.launch {
+        _ if start.caller == Caller::Hook => for_task::prepare(start, &setup, commitment)?,
         Some(launch) => for_rank::prepare(start, launch, &setup, commitment)?,
         None => above_ranks::prepare(start, &setup)?,
     };
@@ -121,7 +123,12 @@ fn switched_off(start: &Start) -> Prepared {
     prepared
         .bookkeeping
         .extend(outer::receipts(&[], &start.env));
-    for name in [variables::RECORD, variables::OPTIONS, variables::EXECUTABLE] {
+    for name in [
+        variables::RECORD,
+        variables::HOOKED,
+        variables::OPTIONS,
+        variables::EXECUTABLE,
+    ] {
         if start.env.has(name) {
             prepared.bookkeeping.push(Change::unset(name));
         }

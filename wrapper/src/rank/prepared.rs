@@ -1,7 +1,9 @@
 //! All that a process is given.
 
-use super::changes::Change;
 use crate::config::options::Mode;
+use qpguard_host::change::Change;
+use qpguard_host::helper::Item;
+use qpguard_host::variables;
 
 #[derive(Default)]
 pub struct Prepared {
@@ -27,4 +29,33 @@ impl Prepared {
     pub fn all_changes(&self) -> Vec<Change> {
         [&self.variables[..], &self.bookkeeping].concat()
     }
+
+    /// Adds it to a reply for the shim or for a hook.
+    pub fn write(&self, reply: &mut Vec<u8>) {
+        for change in self.all_changes() {
+            change.write(reply);
+        }
+        if self.mode == Mode::Act {
+            Item::RaiseMemlock.write(reply);
+        }
+    }
+
+    /// Has the shim keep the job's peaks and failures for the scheduler's epilog.
+    pub fn ask_for_record(&mut self) {
+        self.bookkeeping.push(Change::set(variables::RECORD, "1"));
+    }
+
+    /// A hook has no way to the task's stderr.
+    pub fn leave_warnings_to_shim(&mut self) {
+        if self.has_shim && !self.warnings.is_empty() {
+            let warnings = std::mem::take(&mut self.warnings);
+            self.bookkeeping
+                .push(message_for_shim(variables::NOTICE, &warnings));
+        }
+    }
+}
+
+/// Slurm takes no line ends in a value.
+pub fn message_for_shim(variable: &str, lines: &str) -> Change {
+    Change::set(variable, lines.replace('\n', "\t"))
 }

@@ -25,6 +25,8 @@ pub enum Caller {
     Exports {
         is_in_batch_job: bool,
     },
+    /// A scheduler's hook, whose variables may travel likewise.
+    Hook,
     /// The shim, through its helper.
     Shim(Moment),
 }
@@ -100,13 +102,21 @@ impl Start {
             Caller::Wrapper | Caller::DryRun => !command
                 .first()
                 .is_some_and(|name| forward::is_launcher(name)),
-            Caller::Exports { .. } => !launch.as_ref().is_some_and(may_be_daemons),
+            Caller::Exports { .. } | Caller::Hook => !launch.as_ref().is_some_and(may_be_daemons),
             Caller::Shim(_) => true,
         };
         if !is_rank {
             launch = None;
         }
-        let outer = Outer::take(&mut env, launch.as_ref());
+        let mut outer = Outer::take(&mut env, launch.as_ref());
+        if caller == Caller::Shim(Moment::Psm) {
+            // This decides only the contexts, so what a hook had to say of the rest still holds.
+            outer.messages.clear();
+        }
+        let mut preloads = preloads::VARIABLE;
+        if caller == Caller::Hook {
+            preloads = variables::PRELOADS;
+        }
         let outers: Vec<OsString> = outer.details.options.iter().map(OsString::from).collect();
         let typed = lay_over(typed, &outers);
         Self {
@@ -118,7 +128,7 @@ impl Start {
             } else {
                 JobsMode::read(&env)
             },
-            preloads: std::env::var_os(preloads::VARIABLE).unwrap_or_default(),
+            preloads: std::env::var_os(preloads).unwrap_or_default(),
             command: command.to_vec(),
             program: command
                 .first()
@@ -163,13 +173,13 @@ impl Start {
         is_launcher && self.caller.is_by_hand()
     }
 
-    /// Whether this is a batch script, or the daemons of its mpirun.
+    /// Whether this may be a batch script, or the daemons of its mpirun.
     pub fn is_above_the_ranks(&self) -> bool {
-        self.launch.is_none()
-            && self.caller
-                == Caller::Exports {
-                    is_in_batch_job: true,
-                }
+        match self.caller {
+            Caller::Hook => true,
+            Caller::Exports { is_in_batch_job } => is_in_batch_job && self.launch.is_none(),
+            _ => false,
+        }
     }
 
     /// Whether we are the one process that prints what concerns the whole job.

@@ -1,5 +1,7 @@
 //! System calls, in forms that are safe inside another program.
 
+#[allow(unsafe_code)]
+pub mod c_library;
 pub mod clock;
 pub mod file;
 #[allow(unsafe_code)]
@@ -38,7 +40,7 @@ pub fn null_terminated(strings: &[impl AsRef<CStr>]) -> Vec<*const c_char> {
 }
 
 // The unwinder is linked in, which spares every rank two loads of libgcc_s. Zig brings its own.
-#[cfg(not(own_unwinder))]
+#[cfg(not(any(own_unwinder, target_feature = "crt-static")))]
 #[allow(unsafe_code)]
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
 unsafe extern "C" {}

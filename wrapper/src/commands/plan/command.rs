@@ -77,6 +77,8 @@ fn load_setup(arguments: &PlanArguments, env: &Env) -> Result<Setup, PlanError> 
     let place = Place {
         partition: arguments.partition.as_deref().or(here.partition),
         queue: arguments.queue.as_deref().or(here.queue),
+        account: arguments.account.as_deref().or(here.account),
+        user: arguments.user.as_deref().or(here.user),
     };
     Setup::load(&arguments.options, place).map_err(|error| match error {
         SetupError::InUsersFile(_) => PlanError::InUsersFile(error),

@@ -36,20 +36,20 @@ pub fn parse(content: &str, path: &Path, place: Place) -> Result<Vec<Entry>, Fau
     let table = DeTable::parse(content).map_err(|error| reader.syntax_fault(content, &error))?;
 
     let mut general = Vec::new();
-    let mut overrides = Vec::new();
+    let mut overrides: [Vec<Entry>; SCOPES.len()] = Default::default();
     for (key, value) in table.get_ref() {
         let scope = key.get_ref().as_ref();
-        match value.get_ref() {
-            DeValue::Table(sections) if SCOPES.contains(&scope) => {
-                let wanted = place.name_in(scope);
-                for (name, section) in sections {
-                    overrides.extend(reader.section(scope, name.get_ref(), section, wanted)?);
-                }
-            }
-            _ => general.push(reader.entry(key, value.get_ref())?),
+        let precedence = SCOPES.iter().position(|known| *known == scope);
+        let (Some(precedence), DeValue::Table(sections)) = (precedence, value.get_ref()) else {
+            general.push(reader.entry(key, value.get_ref())?);
+            continue;
+        };
+        let wanted = place.name_in(scope);
+        for (name, section) in sections {
+            overrides[precedence].extend(reader.section(scope, name.get_ref(), section, wanted)?);
         }
     }
-    general.extend(overrides);
+    general.extend(overrides.into_iter().flatten());
     Ok(general)
 }
 
@@ -164,7 +164,7 @@ impl Reader<'_> {
 }
 
 fn misplaced(scope: &str) -> String {
-    format!("a {scope}'s options belong under [{scope}.NAME]")
+    format!("the options for one {scope} belong under [{scope}.NAME]")
 }
 
 #[cfg(test)]
@@ -175,7 +175,11 @@ mod tests {
         let entries = parse(
             content,
             Path::new("/etc/site.toml"),
-            Place { partition, queue },
+            Place {
+                partition,
+                queue,
+                ..Place::default()
+            },
         )
         .unwrap();
         let words: Vec<_> = entries.into_iter().map(|entry| entry.word.into()).collect();
@@ -200,6 +204,28 @@ mod tests {
         assert_eq!(options(site, Some("old"), None).wait, Some(1));
         assert_eq!(options(site, Some("all.q"), None).strict, None);
         assert_eq!(options(site, None, Some("all.q")).strict, Some(true));
+    }
+
+    #[test]
+    fn a_user_outranks_an_account_and_that_a_partition_in_any_order() {
+        let site = "[user.j.doe]\nwait = 1\n[account.42]\nwait = 2\n[partition.p]\nwait = 3\n";
+        let last_word = |account, user| {
+            let partition = Some("p");
+            let place = Place {
+                partition,
+                account,
+                user,
+                queue: None,
+            };
+            parse(site, Path::new("site.toml"), place)
+                .unwrap()
+                .pop()
+                .unwrap()
+                .word
+        };
+        assert_eq!(last_word(Some("42"), Some("j.doe")), "--wait=1");
+        assert_eq!(last_word(Some("42"), Some("j")), "--wait=2");
+        assert_eq!(last_word(Some("j.doe"), Some("42")), "--wait=3");
     }
 
     #[test]

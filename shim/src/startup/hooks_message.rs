@@ -1,0 +1,26 @@
+//! What a scheduler's hook has left for us to say about its decision. The hook cannot know whether
+//! its task will use MPI, so we wait until the task starts MPI or opens an adapter.
+
+use crate::in_place::InPlace;
+use qpguard_host::sys::stderr;
+use qpguard_host::variables::{NOTICE, REFUSAL};
+use qpguard_planner::text;
+
+pub fn deliver() {
+    say_once(NOTICE);
+    if say_once(REFUSAL) {
+        super::decision::stop();
+    }
+}
+
+/// Empties the variable, for this process and its children. Returns whether it held anything.
+fn say_once(name: &str) -> bool {
+    let Some(variable) = InPlace::find(name) else {
+        return false;
+    };
+    let message = String::from_utf8_lossy(&variable.read()).into_owned();
+    variable.shorten_to(b"");
+    let lines: Vec<String> = message.split('\t').map(text::printable).collect();
+    stderr::write(&lines.join("\n"));
+    !message.is_empty()
+}

@@ -1,0 +1,18 @@
+//! A plugin for SPANK, Slurm's stack of plugins around a task's start. It does what the TaskProlog
+//! does, and gives srun, sbatch and salloc a `--qpguard` option.
+//!
+//! Slurm runs a TaskProlog inside a task's container, and ends the task if it is not there. A plugin
+//! is loaded before that, and can look whether the container sees qpguard.
+//!
+//! No callback may fail or panic, since that would end the job.
+#![deny(unsafe_code)]
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![deny(clippy::indexing_slicing, clippy::string_slice)]
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+#[allow(unsafe_code)]
+mod api;
+#[allow(unsafe_code)]
+mod callbacks;
+mod installation;
+mod release;
