@@ -1,10 +1,12 @@
 /* Times commands against each other, interleaved so that noise hits them alike, and prints each one's median.
  *   usage: race ROUNDS COPIES COMMAND [ARG...] [::: COMMAND [ARG...]]...
- * A round starts COPIES at once. $BEFORE_ROUND, if set, runs untimed before each. */
+ * A round starts COPIES at once. $BEFORE_ROUND, if set, runs untimed before each.
+ * Under $COUNT_CPU, the time is that of the CPUs, for a command and all its children. */
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -17,6 +19,9 @@ static int ascending(const void *a, const void *b)
 
 static double microseconds(void)
 {
+    struct rusage used;
+    if (getenv("COUNT_CPU") && getrusage(RUSAGE_CHILDREN, &used) == 0)
+        return (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1e6 + used.ru_utime.tv_usec + used.ru_stime.tv_usec;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1e6 + now.tv_nsec / 1e3;

@@ -12,6 +12,7 @@ all: weak-probe environment-watcher future-provider mock-verbs/verbs mock-verbs/
 all: ring.openmpi ring.mpich spawner.mpich put.openmpi alltoall-static.mpich start-watcher
 all: alltoall-mpif.openmpi alltoall-f08.openmpi alltoall-mpif.mpich alltoall-f08.mpich
 all: profiler.so serial-mpi.so mpi-probe mpi-probe.lazy
+all: container-plugin.so unlinked-profiler.so hello.musl-static mpi-probe.musl weak-probe.musl
 bench: all race mock-verbs/hooks pingpong.openmpi pingpong.mpich starts-mpi.mpich empty-start.so
 
 # The mock mlx5 fabric.
@@ -78,6 +79,11 @@ openmpi/alltoall-f08: alltoall.F90 openmpi/alltoall
 	$(CC) $(CFLAGS) -fsanitize=address $< -o $@
 %.musl: %.c
 	musl-gcc $(CFLAGS) $< -o $@
+%.musl-static: %.c
+	musl-gcc $(CFLAGS) -static $< -o $@
+weak-probe.musl: CFLAGS += -idirafter /usr/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+unlinked-profiler.so: CFLAGS += $(shell mpicc.openmpi --showme:compile)
+container-plugin.so: CFLAGS += -DSLURM_RELEASE=$(shell dpkg-query --show slurmd | awk -F '[\t.]' '{ print $$2 * 65536 + $$3 * 256 }')
 mpi-probe: CFLAGS += -Wl,-z,relro,-z,now
 mpi-probe.lazy: mpi-probe.c
 	$(CC) $(CFLAGS) $< -o $@ -Wl,-z,norelro,--hash-style=sysv

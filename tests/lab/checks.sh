@@ -137,13 +137,13 @@ stdout_is_empty() {
   [[ ! -s $STDOUT ]] || fail "expected nothing on stdout"
 }
 
+# Open MPI's mpirun warns whenever it loses a harmless race with its own child. srun says when it has had to wait, as it
+# does while the last job's epilog runs.
+HARMLESS_NOISE='Warning: setpgid\(|^srun: job [0-9]+ (queued and waiting for|has been allocated) resources$'
+
 stderr_is_empty() {
   [[ -s $STDOUT ]] || fail "expected output on stdout"
-  # Open MPI's mpirun warns whenever it loses a harmless race with its own child.
-  local lost_race='Warning: setpgid\('
-  # srun says when it has had to wait, as it does while the last job's epilog runs.
-  local queued='^srun: job [0-9]+ (queued and waiting for|has been allocated) resources$'
-  if grep -q -v -E -e "$lost_race" -e "$queued" "$STDERR"; then fail "expected nothing on stderr"; fi
+  if grep -q -v -E -e "$HARMLESS_NOISE" "$STDERR"; then fail "expected nothing on stderr"; fi
 }
 
 # stdout_is LINE...

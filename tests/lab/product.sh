@@ -11,8 +11,14 @@ install_product() {
   export SHIM=$PREFIX/lib/libqpguard.so HOOKS=$PREFIX/share/qpguard
   install -D -t "$PREFIX/bin" "$built/qpguard"
   install -D -t "$PREFIX/lib" "$built/libqpguard.so"
-  install -D -t "$HOOKS/slurm" "$checkout"/scripts/slurm/*
-  install -D -t "$HOOKS/gridengine" "$checkout"/scripts/gridengine/*
+  local hooks
+  hooks=$built/../hooks/$(uname -m)-unknown-linux-gnu/release
+  if [[ -d $checkout/scripts/slurm ]]; then # an older release's hooks are scripts
+    mkdir -p "$HOOKS"
+    cp -r "$checkout"/scripts/{slurm,gridengine} "$HOOKS"
+  elif [[ -d $hooks ]]; then # the demonstration does without them
+    "$checkout/scripts/install-hooks" "$PREFIX" "$hooks" "$built/libqpguard_spank.so"
+  fi
 }
 
 export INSTALLATION_FAULTS=(missing-executable failing-executable bad-site-file full-dev-shm)

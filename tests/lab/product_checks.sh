@@ -34,3 +34,22 @@ rendezvous_files() {
 has_answers() {
   [[ $(find "$HOME/.cache" -path '*.answers/*' 2>/dev/null | wc -l) == "$1" ]]
 }
+
+# shim_is_idle_on_musl SHIM: programs that look for MPI or for verbs find none, and one that has an MPI gets that.
+shim_is_idle_on_musl() {
+  local expected
+  succeeds mpi-probe.musl
+  expected=$(<"$STDOUT")
+  LD_PRELOAD=$1 succeeds mpi-probe.musl
+  stdout_is "$expected"
+  LD_PRELOAD=$1 succeeds weak-probe.musl list
+  stdout_is '0 adapters'
+
+  musl-gcc -shared -fPIC -xc - -o libmpi.so <<<'int puts(const char *); int MPI_Init() { return puts("started") < 0; }'
+  # shellcheck disable=SC2016 # the program's shell expands it
+  musl-gcc -xc - -o program -L. -lmpi -Wl,-rpath,"$PWD" <<<'int MPI_Init(), system(const char *);
+    int main() { return MPI_Init() || system("grep -o -m1 libqpguard /proc/$PPID/maps; ! printenv QPGUARD_WRAPPED"); }'
+  LD_PRELOAD=$1 succeeds as_rank 4 2 ./program
+  stdout_has started libqpguard
+  stderr_is_empty
+}

@@ -48,9 +48,20 @@ CONF
   wait_until are_nodes_idle "$1"
 }
 
-# start_slurm_with_hooks [CONFIGURATION_LINE]...: three nodes of four CPUs.
-start_slurm_with_hooks() {
-  start_slurm 3 4 "TaskProlog=$HOOKS/slurm/task-prolog" "Prolog=$HOOKS/slurm/prolog" "Epilog=$HOOKS/slurm/epilog" "$@"
+PLUGINS=/run/lab/plugstack.conf
+
+# start_slurm_with no-hooks|task-prolog|spank [CONFIGURATION_LINE]...: three nodes of four CPUs. A task that has a
+# shell command in $CONTAINER runs in the mounts that it makes, as under pyxis.
+start_slurm_with() {
+  local lines=("PlugStackConfig=$PLUGINS" "${@:2}")
+  put $PLUGINS "required $LAB/container-plugin.so"
+  case $1 in
+    task-prolog) lines+=("TaskProlog=$HOOKS/slurm/task-prolog") ;;
+    # A site lists it as optional. As required, it fails a scenario by any fault of its own.
+    spank) echo "required $PREFIX/libexec/qpguard/spank.so" >>$PLUGINS ;;
+  esac
+  [[ $1 == no-hooks ]] || lines+=("Prolog=$HOOKS/slurm/prolog" "Epilog=$HOOKS/slurm/epilog")
+  start_slurm 3 4 "${lines[@]}"
   export OMPI_MCA_rtc=^hwloc OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
 }
 
@@ -73,12 +84,12 @@ stop_slurm() {
   done
 }
 
-# batch SCRIPT: runs it under bash as a job of 4, 2 and 1 tasks, for the checks to read. Its stdout ends with
-# `ended STATUS`.
+# batch SCRIPT [SBATCH_OPTION]...: runs it under bash as a job of 4, 2 and 1 tasks, for the checks to read. Its stdout
+# ends with `ended STATUS`.
 batch() {
   rm -f batch.out batch.err
   put batch.sh '#!/bin/bash' "$1" 'echo ended $?'
-  sbatch --quiet --nodes 3 --ntasks 7 --output batch.out --error batch.err batch.sh
+  sbatch --quiet --nodes 3 --ntasks 7 --output batch.out --error batch.err "${@:2}" batch.sh
   wait_until grep -q -s ^ended batch.out
   read_output batch
 }

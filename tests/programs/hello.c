@@ -1,4 +1,4 @@
-/* Built against musl, whose loader refuses to start it with a preload that was built for glibc. */
+/* Built against musl, whose loader refuses most preloads that were built for glibc. */
 #include <stdio.h>
 
 int main(void)

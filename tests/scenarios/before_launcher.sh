@@ -67,6 +67,9 @@ test_srun() {
   SLURM_EXPORT_ENV=$listed reaches_all "${srun[@]}" "${ring[@]}"
   reaches_all "${srun[@]}" --export "ALL,LD_PRELOAD=$LAB/profiler.so" "${ring[@]}"
   stderr_count 4 'profiler saw MPI_Init'
+  # A user's own preload of the shim must not displace the tool either.
+  LD_PRELOAD=$SHIM succeeds srun -n1 --export ALL,LD_PRELOAD=libm.so.6 printenv LD_PRELOAD
+  stdout_is libm.so.6
 }
 
 test_a_transport_and_strict_reach_the_ranks() {

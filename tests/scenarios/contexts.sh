@@ -305,9 +305,17 @@ test_a_launch_inside_a_step_is_not_held_to_the_steps_cap() {
   psm_node hfi1 48 48
   local driver=$LD_PRELOAD
   unset LD_PRELOAD
-  start_slurm 1 48 "TaskProlog=$HOOKS/slurm/task-prolog"
   # shellcheck disable=SC2016 # the task expands it
   put_script ./task "export LD_PRELOAD=\$LD_PRELOAD:$driver" "mpirun.mpich -launcher fork -n 12 $OPEN"
-  succeeds job srun -n2 -c12 ./task
-  stdout_count 24 granted
+  put "$PLUGINS" "required $PREFIX/libexec/qpguard/spank.so"
+  local hook stack
+  for hook in "TaskProlog=$HOOKS/slurm/task-prolog" "PlugStackConfig=$PLUGINS"; do
+    start_slurm 1 48 "$hook"
+    for stack in '' 'stack = "psm2"'; do
+      site_file "$stack"
+      succeeds job srun -n2 -c12 ./task
+      stdout_count 24 granted
+    done
+    stop_slurm
+  done
 }

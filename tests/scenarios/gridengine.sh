@@ -97,3 +97,18 @@ test_jobs_queue_for_contexts_as_a_consumable() {
   stdout_has ' large '
   stdout_lacks ' small '
 }
+
+# needs: root
+test_the_starter_raises_the_memlock_limit_and_follows_the_accounts_override() {
+  ulimit -l 4096
+  ulimit -S -l 64
+  start_gridengine
+  add_gridengine_hooks
+  site_file '[account.physics]' 'mode = "off"'
+  # shellcheck disable=SC2016 # the job expands it
+  put ./job 'echo $SGE_ACCOUNT $(ulimit -S -l) ${LD_PRELOAD-none}'
+  submit first -A chemistry job
+  submit second -A physics job
+  finish_jobs
+  stdout_has "chemistry 4096 $SHIM" 'physics 64 none'
+}

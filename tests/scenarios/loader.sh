@@ -29,10 +29,23 @@ test_a_plugin_that_loads_libibverbs_on_its_first_verb_keeps_its_adapter() {
   stdout_lacks "0 adapters"
 }
 
-test_a_hooks_notice_is_said_once_and_moves_no_variable() {
-  LD_PRELOAD=$SHIM QPGUARD_NOTICE=$'qpguard: a notice\t' succeeds environment-watcher environment-watcher
-  stdout_is "in place" "in place"
+test_a_hooks_notice_is_said_once_and_only_by_a_program_that_opens_an_adapter() {
+  mlx5_fabric adapters=2
+  export QPGUARD_NOTICE=$'qpguard: a notice\t'
+  LD_PRELOAD=$SHIM succeeds echo ran
+  stderr_is_empty
+  LD_PRELOAD=$SHIM succeeds ibv_devinfo
+  stdout_has mlx5_0 mlx5_1
   stderr_count 1 $'qpguard: a notice\n'
+}
+
+test_the_shim_takes_itself_out_and_moves_no_variable() {
+  LD_PRELOAD=$SHIM QPGUARD_MODE=off succeeds environment-watcher 'echo "[$LD_PRELOAD]"'
+  stdout_is "in place" "[]"
+}
+
+test_on_musl_the_shim_loads_and_does_nothing() {
+  shim_is_idle_on_musl "$SHIM"
 }
 
 test_a_private_command_with_more_arguments_than_todays_gets_them_all() {

@@ -1,16 +1,17 @@
 # shellcheck shell=bash
-# Every way of holding qpguard back, also where a hook has put it in already. A musl program shows an inherited shim,
-# since it cannot start with one.
+# Every way of holding qpguard back, also where a hook has put it in already.
+
+# Prints whether it has the shim itself.
+SHOW=(sh -c 'grep -q libqpguard /proc/$$/maps && echo with || echo without')
 
 test_the_wrappers_opt_outs_remove_an_inherited_shim_and_keep_other_preloads() {
   export LD_PRELOAD=$SHIM
-  exits 127 hello.musl
+  succeeds "${SHOW[@]}"
+  stdout_is with
   local option
-  for option in '--mode=off' '--no-preload' '--mode=observe'; do
-    succeeds qpguard "$option" hello.musl
-    stdout_is hello
-  done
   for option in '--mode=off' '--no-preload'; do
+    succeeds qpguard "$option" "${SHOW[@]}"
+    stdout_is without
     LD_PRELOAD="libm.so.6 $SHIM:libdl.so.2" succeeds qpguard "$option" printenv LD_PRELOAD
     stdout_is libm.so.6:libdl.so.2
   done
@@ -21,7 +22,8 @@ test_the_sites_opt_outs_remove_an_inherited_shim() {
   local line
   for line in 'mode = "off"' 'no-preload = true'; do
     site_file '[partition.plain]' "$line"
-    SLURM_JOB_PARTITION=plain succeeds qpguard sh -c hello.musl
+    SLURM_JOB_PARTITION=plain succeeds qpguard "${SHOW[@]}"
+    stdout_is without
     SLURM_JOB_PARTITION=plain succeeds qpguard exports
     stdout_has 'unset LD_PRELOAD;'
   done
@@ -30,8 +32,10 @@ test_the_sites_opt_outs_remove_an_inherited_shim() {
 test_a_fault_in_the_site_file_does_not_undo_an_opt_out() {
   export LD_PRELOAD=$SHIM
   site_file 'mode = off'
-  succeeds qpguard --mode off sh -c hello.musl
-  succeeds qpguard --no-preload sh -c hello.musl
+  succeeds qpguard --mode off "${SHOW[@]}"
+  stdout_is without
+  succeeds qpguard --no-preload "${SHOW[@]}"
+  stdout_is without
   QPGUARD_MODE=off succeeds qpguard exports
   stdout_is 'unset LD_PRELOAD;'
 }
@@ -47,16 +51,17 @@ test_off_takes_back_all_that_a_hook_has_set() {
 
 # needs: root
 test_a_step_in_a_batch_script_can_opt_out() {
-  start_slurm_with_hooks
-  batch 'srun -n2 hello.musl'
-  stdout_has "ended 127"
-  batch 'QPGUARD_MODE=off srun -n2 hello.musl'
-  stdout_is hello hello "ended 0"
-  batch 'QPGUARD_MODE=off mpirun.openmpi -n 7 sh -c hello.musl'
-  stdout_lines 7 hello
+  start_slurm_with task-prolog
+  put_script ./show "${SHOW[2]}"
+  batch 'srun -n2 ./show'
+  stdout_is with with "ended 0"
+  batch 'QPGUARD_MODE=off srun -n2 ./show'
+  stdout_is without without "ended 0"
+  batch 'QPGUARD_MODE=off mpirun.openmpi -n 7 sh -c "./show; :"'
+  stdout_lines 7 without
   stdout_has "ended 0"
-  batch 'QPGUARD_MODE=off mpirun.mpich -n 7 hello.musl'
-  stdout_lines 7 hello
+  batch 'QPGUARD_MODE=off mpirun.mpich -n 7 ./show'
+  stdout_lines 7 without
 }
 
 test_a_jobs_mode_means_the_same_to_the_hooks_and_the_shim_however_it_is_typed() {

@@ -7,7 +7,25 @@ PACKAGES=$TARGET/../package
 lists_everything() {
   succeeds "$@"
   stdout_has bin/qpguard libqpguard.so slurm/task-prolog gridengine/starter toml.example \
-    man1/qpguard-plan.1 completions/qpguard modulefiles/qpguard/
+    man1/qpguard-plan.1 completions/qpguard modulefiles/qpguard/ modulefiles/qpguard-on/ libexec/qpguard/spank.so
+}
+
+install_deb() {
+  keep_writes_private /usr
+  keep_writes_private /var
+  dpkg --no-triggers --install "$PACKAGES"/*.deb
+}
+
+# with_modules ARGUMENT...: Lmod's `module`, with the tarball unpacked.
+with_modules() {
+  mkdir -p any.where
+  tar -xf "$PACKAGES"/*.tar.gz -C any.where --no-same-owner --skip-old-files
+  set +u # Lmod's own scripts need that
+  # shellcheck source=/dev/null
+  source /usr/share/lmod/lmod/init/bash
+  module use "$HOME"/any.where/*/share/modulefiles
+  module "$@"
+  set -u
 }
 
 # needs: packages
@@ -20,7 +38,7 @@ test_each_package_holds_everything() {
 # needs: packages
 test_the_binaries_ask_for_nothing_newer_than_glibc_2_17() {
   tar -xf "$PACKAGES"/*.tar.gz --strip-components 1 --no-same-owner
-  succeeds objdump -T bin/qpguard lib/libqpguard.so
+  succeeds objdump -T bin/qpguard lib/libqpguard.so libexec/qpguard/spank.so
   equal "$(grep -o 'GLIBC_[0-9.]*' "$STDOUT" | sort --version-sort | tail -1)" GLIBC_2.17
 }
 
@@ -31,6 +49,34 @@ test_the_binaries_run_on_glibc_2_17() {
     --config share/qpguard/qpguard.toml.example
   stdout_has 'It fits under qpguard'
   stderr_is_empty
+}
+
+# needs: packages glibc-2.17
+test_any_process_starts_with_the_packaged_shim() {
+  tar -xf "$PACKAGES"/*.tar.gz --strip-components 1 --no-same-owner
+  local shim=$HOME/lib/libqpguard.so
+  shim_is_idle_on_musl "$shim"
+  succeeds on_glibc 2.17 "$shim" "$TOOLS"/glibc-2.17/*/sysroot/usr/bin/getconf GNU_LIBC_VERSION
+  stdout_is 'glibc 2.17'
+  stderr_is_empty
+  LD_PRELOAD=$shim exits 7 observe.asan
+  stderr_is_empty
+  succeeds env LD_PRELOAD="$shim:$(cc -print-file-name=libasan.so)" ASAN_OPTIONS=detect_leaks=0 echo ran
+  stderr_is_empty
+}
+
+# needs: packages root
+test_the_installed_debs_hooks_and_plugin_work_under_slurm() {
+  install_deb
+  cp /usr/share/qpguard/slurm/task-prolog /etc/copied-hook
+  put "$PLUGINS" 'optional /usr/libexec/qpguard/spank.so'
+  local hook
+  for hook in TaskProlog={/usr/share/qpguard/slurm/task-prolog,/etc/copied-hook} "PlugStackConfig=$PLUGINS"; do
+    start_slurm 1 1 "$hook"
+    succeeds srun printenv LD_PRELOAD
+    stdout_is /usr/lib/libqpguard.so
+    stop_slurm
+  done
 }
 
 # is_rescued_by SHIM_PATH: the job dies until the package's qpguard, and no other, wraps it.
@@ -47,21 +93,29 @@ is_rescued_by() {
 
 # needs: packages
 test_the_tarball_rescues_a_job_under_lmod() {
-  mkdir any.where
-  tar -xf "$PACKAGES"/*.tar.gz -C any.where --no-same-owner
-  set +u # Lmod's own scripts need that
-  # shellcheck source=/dev/null
-  source /usr/share/lmod/lmod/init/bash
-  module use "$HOME"/any.where/*/share/modulefiles
-  module load qpguard
-  set -u
+  with_modules load qpguard
+  equal "${LD_PRELOAD-unset}" unset
   is_rescued_by "$HOME/any.where/qpguard-"
+  LD_PRELOAD=libqpguard.so succeeds cat /proc/self/maps
+  stdout_has any.where/qpguard-
+}
+
+# needs: packages
+test_the_module_qpguard_on_rescues_an_unchanged_command_until_it_is_unloaded() {
+  rm -r "$PREFIX"
+  export LD_PRELOAD=libm.so.6
+  mlx5_fabric max_qp=16 dc=0
+  dies_of_refusal mpich n1:4,n2:4 alltoall.mpich
+  with_modules load qpguard-on
+  mlx5_fabric max_qp=16 dc=0
+  finishes_over_rdma mpich n1:4,n2:4 alltoall.mpich 1 'printenv LD_PRELOAD'
+  stdout_has 'alltoall ok' libqpguard.so:libm.so.6
+  with_modules unload qpguard-on
+  equal "$LD_PRELOAD" libm.so.6
 }
 
 # needs: packages root
 test_the_installed_deb_rescues_a_job() {
-  keep_writes_private /usr
-  keep_writes_private /var
-  dpkg --no-triggers --install "$PACKAGES"/*.deb
+  install_deb
   is_rescued_by /usr/lib/libqpguard.so
 }

@@ -21,7 +21,7 @@ test_it_lists_exactly_the_options() {
 }
 
 test_it_lists_exactly_the_variables() {
-  succeeds grep -rhoP --include '*.rs' '"\KQPGUARD_[A-Z_]+' "$ROOT"/{crates/*,shim,wrapper}/src
+  succeeds grep -rhoP --include '*.rs' '"\KQPGUARD_[A-Z_]+' "$ROOT"/{crates/*,shim,wrapper,hooks,spank}/src
   reference_lists 'QPGUARD_[A-Z_]+'
 }
 

@@ -83,7 +83,7 @@ test_a_fault_in_the_users_own_file_stops_the_job() {
 test_after_a_fault_the_hooks_do_nothing_but_log_it() {
   mlx5_fabric
   site_file 'max-qps = 2' 'mode = off'
-  SLURM_JOB_ID=1 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_TASKS_PER_NODE=4 succeeds "$HOOKS/slurm/task-prolog"
+  QPGUARD_LOG=debug SLURM_JOB_ID=1 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_TASKS_PER_NODE=4 succeeds "$HOOKS/slurm/task-prolog"
   equal "[$(<"$STDOUT")]" '[]'
   stderr_has "line 2"
   SGE_JOB_SPOOL_DIR=$HOME succeeds "$HOOKS/gridengine/starter" printenv

@@ -8,7 +8,7 @@ pub mod sandbox;
 pub mod scenario;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 pub fn root() -> &'static Path {
@@ -31,6 +31,7 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
             .args(["build", "--locked", "--quiet"])
             .args(test_crates),
     );
+    build(Command::new(root().join("scripts/build-hooks")).stdout(Stdio::null()));
     build(Command::new(root().join("tests/lab/build")).arg("all"));
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from)
 });

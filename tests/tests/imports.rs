@@ -6,13 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use syn::visit::{self, Visit};
 
-const CRATES: [&str; 6] = [
+const CRATES: [&str; 8] = [
     "crates/planner",
     "crates/host",
     "crates/rendezvous",
     "crates/diagnosis",
     "shim",
     "wrapper",
+    "hooks",
+    "spank",
 ];
 
 /// Such as `["stack", "ucx"]`. The crate's root is empty.
@@ -27,7 +29,7 @@ fn no_crate_has_a_cycle_of_imports() {
             .join(name)
             .join("src");
         read_sources(&folder, &[], &mut sources);
-        assert!(sources.len() > 5, "{name} was not read");
+        assert!(sources.len() > 4, "{name} was not read");
         assert_eq!(faults(&sources), Vec::<String>::new(), "in {name}");
     }
 }

@@ -46,6 +46,12 @@ int getrlimit64(__rlimit_resource_t resource, struct rlimit64 *limit)
     return getrlimit(resource, (struct rlimit *)limit);
 }
 
+/* What getrlimit reports may be more than the kernel would let a process set. */
+int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
+{
+    return resource == RLIMIT_MEMLOCK ? 0 : syscall(SYS_prlimit64, 0, resource, limit, NULL);
+}
+
 /* The pid whose `status` or `limits` the path names, or 0. */
 static int process_named_by(const char *path)
 {
