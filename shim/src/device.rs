@@ -1,9 +1,8 @@
 //! An open device, as the safe parts of the shim may use it.
 
-use qpguard_host::ledger::QpKind;
 use qpguard_host::verbs::abi::{self, Context};
 use qpguard_host::verbs::query;
-use qpguard_planner::fabric;
+use qpguard_planner::driver::Driver;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -64,15 +63,9 @@ impl<'hook> OpenDevice<'hook> {
 
     /// Some providers map their rings from the device, and a ring that is left mapped keeps
     /// everything alive until exit.
-    pub fn frees_all_at_close(self) -> bool {
-        let keepers = ["rxe", "siw", "qib", "hfi1", "efa"];
-        !keepers
-            .iter()
-            .any(|provider| self.raw_name().starts_with(provider.as_bytes()))
-    }
-
-    pub fn is_mlx5(self, vendor: u32) -> bool {
-        fabric::is_mlx5(vendor, self.raw_name())
+    pub fn frees_all_at_close(self, driver: Option<Driver>) -> bool {
+        let is_named = |provider: &&str| self.raw_name().starts_with(provider.as_bytes());
+        driver != Some(Driver::Efa) && !["rxe", "siw", "qib", "hfi1"].iter().any(is_named)
     }
 
     pub fn has_unread_event(self) -> bool {
@@ -85,16 +78,6 @@ impl<'hook> OpenDevice<'hook> {
                 revents: 0,
             };
             libc::poll(&mut events, 1, 0) != 0
-        }
-    }
-
-    pub fn kind_of(self, qp_type: u32) -> QpKind {
-        match qp_type {
-            abi::QPT_RC => QpKind::Rc,
-            abi::QPT_UD => QpKind::Ud,
-            abi::QPT_XRC_SEND | abi::QPT_XRC_RECV => QpKind::Xrc,
-            abi::QPT_DRIVER if self.raw_name().starts_with(b"mlx5") => QpKind::Dc,
-            _ => QpKind::Other,
         }
     }
 }

@@ -10,9 +10,13 @@
 #![deny(clippy::indexing_slicing, clippy::string_slice)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+// A unit test has no Slurm to link to.
+#[cfg(not(test))]
 #[allow(unsafe_code)]
 mod api;
+#[cfg(not(test))]
 #[allow(unsafe_code)]
 mod callbacks;
+#[cfg(not(test))]
 mod installation;
 mod release;

@@ -9,7 +9,7 @@ all: demo guest alltoall.mpich gather.openmpi settings.openmpi settings.mpich sp
 all: psm-open psm2-open observe observe.asan hello.musl killer other-preload.so lazy-plugin.so
 all: verbs churn shuffle pool-hazards hazard-threads hazard-fork hazard-constructor hazard-plugin
 all: weak-probe environment-watcher future-provider mock-verbs/verbs mock-verbs/regions
-all: ring.openmpi ring.mpich spawner.mpich put.openmpi alltoall-static.mpich start-watcher
+all: ring.openmpi ring.mpich spawner.mpich put.openmpi one-sided.openmpi alltoall-static.mpich start-watcher
 all: alltoall-mpif.openmpi alltoall-f08.openmpi alltoall-mpif.mpich alltoall-f08.mpich
 all: profiler.so serial-mpi.so mpi-probe mpi-probe.lazy
 all: container-plugin.so unlinked-profiler.so hello.musl-static mpi-probe.musl weak-probe.musl
@@ -53,6 +53,8 @@ mock-verbs/%: %.c client.h mock-verbs/libibverbs.so.1
 	mpicc.mpich $(CFLAGS) -Wno-stringop-overflow $< -o $@
 spawner.openmpi: settings.c
 	mpicc.openmpi $(CFLAGS) -DSPAWNS $< -o $@
+one-sided.openmpi: workers.c
+	mpicc.openmpi $(CFLAGS) -DONE_SIDED $< -o $@
 spawner.mpich: ring.c
 	mpicc.mpich $(CFLAGS) -DSPAWNS $< -o $@
 alltoall-static.mpich: alltoall.c
@@ -65,8 +67,12 @@ FOR_TOOL = -O2 -w $< -o $@ -I$(TOOLS)/$(@D)/include -L$(TOOLS)/$(@D)/lib -Wl,-rp
 %/alltoall: alltoall.c
 	mkdir -p $(@D)
 	$(CC) $(FOR_TOOL) -lmpi
-openmpi/ring: ring.c openmpi/alltoall
+%/settings: settings.c %/alltoall
 	$(CC) $(FOR_TOOL) -lmpi
+openmpi/ring openmpi/workers: openmpi/%: %.c openmpi/alltoall
+	$(CC) $(FOR_TOOL) -lmpi
+openmpi/one-sided: workers.c openmpi/alltoall
+	$(CC) $(FOR_TOOL) -DONE_SIDED -lmpi
 openmpi/alltoall-mpif: alltoall.F90 openmpi/alltoall
 	gfortran $(FOR_TOOL) -fallow-argument-mismatch -lmpi_mpifh
 openmpi/alltoall-f08: alltoall.F90 openmpi/alltoall

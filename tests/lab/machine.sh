@@ -23,11 +23,15 @@ as_user() {
   setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
-# mock_adapter NAME: a sysfs under $SYSFS_PATH, with an InfiniBand adapter that cannot be opened.
+# mock_adapter NAME [DRIVER]: a sysfs under $SYSFS_PATH, with an InfiniBand adapter that cannot be opened.
 mock_adapter() {
   export SYSFS_PATH=$HOME/sys
   put "$SYSFS_PATH/class/infiniband/$1/ports/1/state" '4: ACTIVE'
   put "$SYSFS_PATH/class/infiniband/$1/ports/1/link_layer" InfiniBand
+  if (($# > 1)); then
+    mkdir -p "$SYSFS_PATH/class/infiniband/$1/device"
+    ln -s -f "../../drivers/$2" "$SYSFS_PATH/class/infiniband/$1/device/driver"
+  fi
 }
 
 # Puts an empty /sys/class in place, apart from the network's part, for a mock driver to fill.

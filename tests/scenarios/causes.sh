@@ -36,7 +36,7 @@ test_the_memlock_limit_is_named() {
 }
 
 test_mlx4s_translation_table_is_named_only_where_it_is_small() {
-  export MOCK_DEVICE=mlx4_0 MOCK_REGISTERS=1000000
+  export MOCK_DEVICE=ibp65s0 MOCK_PART=mlx4 MOCK_REGISTERS=1000000
   shim_names unknown "$LAB/mock-verbs/verbs" register 1100000
   export SYSFS_PATH=$HOME/sys
   put sys/module/mlx4_core/parameters/log_num_mtt 7

@@ -26,7 +26,7 @@ test_xrc_and_efa_qps_count_once_each_and_opened_ones_do_not() {
   export LD_PRELOAD=$SHIM
   succeeds "$LAB/mock-verbs/verbs" xrc 2 opened 3 run held destroy 3 run held destroy 2 run held
   stdout_is 'held xrc 2' 'held xrc 2' 'held xrc 0' 'made 0'
-  MOCK_DEVICE=efa_0 succeeds "$LAB/mock-verbs/verbs" efa 2 run held
+  MOCK_DEVICE=rdmap0s6 MOCK_PART=efa succeeds "$LAB/mock-verbs/verbs" efa 2 run held
   stdout_has 'held other 2'
 }
 

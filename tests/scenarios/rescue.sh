@@ -104,3 +104,35 @@ test_with_room_to_spare_nothing_changes_and_nothing_is_said() {
   use_openib
   runs_as_it_does_unwrapped openmpi alltoall.openmpi
 }
+
+# dies_until_wrapped FABRIC LAUNCHER HOSTS PROGRAM
+dies_until_wrapped() {
+  local fabric
+  read -r -a fabric <<<"$1"
+  mlx5_fabric "${fabric[@]}"
+  dies_of_refusal "${@:2}"
+  mlx5_fabric "${fabric[@]}"
+  finishes_over_rdma "$2" "$3" qpguard "$4"
+  stdout_has 'alltoall ok'
+  equal "$(firmware_peak refusals)" 0
+}
+
+# needs: slow
+test_a_job_that_only_its_idle_dc_queue_pairs_push_over_the_limit() {
+  use_ucx
+  dies_until_wrapped max_qp=1150 openmpi n1:16,n2:16,n3:16,n4:16 alltoall.openmpi
+  is_carried_by dc
+}
+
+# needs: openmpi
+test_a_job_that_the_second_path_of_ndr_pushes_over_the_limit() {
+  export OMPI_MCA_pml=ucx OMPI_MCA_btl=self
+  dies_until_wrapped 'max_qp=256 ndr=1' openmpi5 n1:8,n2:8 "$LAB/openmpi/alltoall"
+  is_carried_by dc
+}
+
+test_a_job_for_which_even_dc_is_too_much_gets_ud() {
+  use_ucx
+  dies_until_wrapped max_qp=64 openmpi n1:8,n2:8 alltoall.openmpi
+  is_carried_by ud
+}

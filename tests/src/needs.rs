@@ -38,13 +38,18 @@ pub fn prepare(need: &str) {
         tool => {
             run("scripts/fetch-tool", &[tool]);
             if ["openmpi", "mpich", "mvapich", "intelmpi"].contains(&tool) {
-                run("tests/lab/build", &[&format!("{tool}/alltoall")]);
+                run(
+                    "tests/lab/build",
+                    &[&format!("{tool}/alltoall"), &format!("{tool}/settings")],
+                );
             }
             if tool == "openmpi" {
                 run(
                     "tests/lab/build",
                     &[
                         "openmpi/ring",
+                        "openmpi/workers",
+                        "openmpi/one-sided",
                         "openmpi/alltoall-mpif",
                         "openmpi/alltoall-f08",
                     ],

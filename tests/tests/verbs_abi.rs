@@ -62,6 +62,8 @@ fn every_field_and_constant_is_where_the_headers_put_it() {
     fields!(claims, QpInitAttr, "ibv_qp_init_attr_ex": qp_type sq_sig_all);
     fields!(claims, DeviceAttr, "ibv_device_attr": vendor_id max_qp max_qp_wr device_cap_flags);
     fields!(claims, DeviceAttr, "ibv_device_attr": max_sge max_cq max_cqe max_mr);
+    fields!(claims, DeviceAttr, "ibv_device_attr": vendor_part_id phys_port_cnt);
+    fields!(claims, PortAttr, "ibv_port_attr": state active_speed);
     fields!(claims, DeviceAttr, "ibv_device_attr": max_srq max_srq_wr max_srq_sge);
     fields!(claims, DevxUmemIn, "mlx5dv_devx_umem_in": size);
     for theirs in ["ibv_srq_init_attr", "ibv_srq_init_attr_ex"] {
@@ -93,7 +95,7 @@ fn every_field_and_constant_is_where_the_headers_put_it() {
 
     constants!(claims: ACCESS_ON_DEMAND DEVICE_XRC QP_STATE QP_TIMEOUT QP_RETRY_CNT);
     constants!(claims: EVENT_QP_FATAL EVENT_PATH_MIG_ERR EVENT_QP_LAST_WQE_REACHED);
-    constants!(claims: QPS_RESET QPS_INIT QPS_RTR);
+    constants!(claims: PORT_ACTIVE QPS_RESET QPS_INIT QPS_RTR);
     constants!(claims: QPT_RC QPT_UD QPT_XRC_SEND QPT_XRC_RECV QPT_DRIVER);
 
     let compiled = claims.compile();

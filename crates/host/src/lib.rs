@@ -1,6 +1,6 @@
 //! What a node can be asked, and the files that qpguard keeps on it. It decides nothing.
 //!
-//! - The node: [`sysfs`], [`cgroup`], [`limits`], [`netlink`], [`psm`], [`cores`] and [`process`].
+//! - The node: [`sysfs`], [`cgroup`], [`limits`], [`memory`], [`netlink`], [`psm`], [`cores`] and [`process`].
 //! - libibverbs, which we never link: [`verbs`], [`symbol`] and [`objects`].
 //! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`], [`records`] and
 //!   [`failures`].
@@ -24,6 +24,7 @@ pub mod launch;
 pub mod ledger;
 pub mod limits;
 pub mod mark;
+pub mod memory;
 pub mod netlink;
 pub mod notes;
 #[allow(unsafe_code)]

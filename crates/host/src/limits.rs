@@ -1,8 +1,9 @@
 //! The limits on this process and node, other than the adapter's own.
 
+use crate::memory::{self, kibibytes};
+use crate::process;
 use crate::sys::file;
 use crate::sysfs::Sysfs;
-use crate::{cgroup, process};
 use qpguard_planner::env::Env;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use std::io::Read;
@@ -119,12 +120,6 @@ impl Origin {
 impl Limits {
     pub fn read(env: &Env, sysfs: &Sysfs) -> Self {
         let status = file::read("/proc/self/status").unwrap_or_default();
-        let meminfo = file::read("/proc/meminfo").unwrap_or_default();
-        let mut free_memory = cgroup::levels(sysfs, "memory")
-            .iter()
-            .filter_map(|level| room_in(level))
-            .collect::<Vec<_>>();
-        free_memory.extend(kibibytes(&meminfo, "MemAvailable:"));
         Self {
             memlock: memlock(),
             // Kernels before 3.2 count it as locked.
@@ -132,8 +127,8 @@ impl Limits {
             may_lock_any: has_ipc_lock(&status),
             open_files: Rlimit::read(Resource::Nofile),
             mappings: mappings(),
-            total_memory: kibibytes(&meminfo, "MemTotal:"),
-            free_memory: free_memory.into_iter().min(),
+            total_memory: memory::of_node(),
+            free_memory: memory::free(sysfs),
             mtt_bytes: mtt_bytes(sysfs),
             origin: Origin::read(env),
         }
@@ -175,14 +170,6 @@ pub fn of_scheduler_daemon() -> Option<DaemonLimit> {
 
 pub fn page_size() -> u64 {
     rustix::param::page_size() as u64
-}
-
-/// A line such as `MemAvailable: 1024 kB`, in bytes.
-fn kibibytes(table: &str, key: &str) -> Option<u64> {
-    file::field(table, key)?
-        .parse::<u64>()
-        .ok()?
-        .checked_mul(1024)
 }
 
 fn has_ipc_lock(status: &str) -> bool {
@@ -229,17 +216,4 @@ fn mtt_bytes(sysfs: &Sysfs) -> Option<u64> {
     }
     let pages = 2u64.checked_pow(u32::from(log_segments) + u32::from(log_pages_each))?;
     pages.checked_mul(page_size())
-}
-
-/// The memory left in one cgroup. Cached files do not count: the kernel drops them before it
-/// refuses.
-fn room_in(level: &Path) -> Option<u64> {
-    let in_v2_or_v1 = |v2: &str, v1: &str| {
-        file::read_value::<u64>(level.join(v2)).or_else(|| file::read_value(level.join(v1)))
-    };
-    let most = in_v2_or_v1("memory.max", "memory.limit_in_bytes")?;
-    let used = in_v2_or_v1("memory.current", "memory.usage_in_bytes")?;
-    let statistics = file::read(level.join("memory.stat"))?;
-    let cached = file::field(&statistics, "file ").or(file::field(&statistics, "total_cache "))?;
-    Some(most.saturating_sub(used.saturating_sub(cached.parse().ok()?)))
 }

@@ -1,6 +1,7 @@
 //! The node's adapters, as sysfs shows them.
 
 use crate::sys::file;
+use qpguard_planner::driver::Driver;
 use qpguard_planner::env::Env;
 use qpguard_planner::text;
 use std::io::{self, ErrorKind};
@@ -88,6 +89,39 @@ impl SysfsAdapter {
 
     pub fn active_ports(&self) -> impl Iterator<Item = &Port> {
         self.ports.iter().filter(|port| port.is_active)
+    }
+
+    /// None for an adapter with no device of its own.
+    pub fn driver(&self) -> Option<Driver> {
+        let link = self.folder.join("device/driver").read_link().ok()?;
+        Some(Driver::named(link.file_name()?.to_str()?))
+    }
+
+    /// The Ethernet ports that are bonded into its one port, or 0.
+    pub fn bonded_ports(&self, sysfs: &Sysfs) -> u64 {
+        let mut most = 0;
+        for port in self.active_ports().filter(|port| port.is_ethernet) {
+            let naming = format!("ports/{}/gid_attrs/ndevs/0", port.number);
+            let Some(interface) = self.value::<String>(&naming) else {
+                continue;
+            };
+            let members = file::read(sysfs.path(&format!("class/net/{interface}/bonding/slaves")));
+            most = most.max(members.unwrap_or_default().split_whitespace().count() as u64);
+        }
+        most
+    }
+
+    /// An mlx5 adapter's doorbell pages fill the first memory region of its PCI device.
+    pub fn doorbell_pages(&self) -> Option<u64> {
+        if self.driver()? != Driver::Mlx5 {
+            return None;
+        }
+        let regions = file::read(self.folder.join("device/resource"))?;
+        let address = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+        let mut words = regions.split_whitespace();
+        let (first, last) = (address(words.next()?)?, address(words.next()?)?);
+        let pages = last.checked_sub(first)?.checked_add(1)? / rustix::param::page_size() as u64;
+        Some(pages).filter(|pages| *pages > 0)
     }
 
     pub fn value<T: std::str::FromStr>(&self, file_name: &str) -> Option<T> {

@@ -4,7 +4,6 @@
 //! changed only if all those plans have the same settings, so a user's setting on any node counts
 //! for all.
 
-use crate::amounts::Amounts;
 use crate::env::Env;
 use crate::fabric::Fabric;
 use crate::job::{Job, Unreached};
@@ -60,6 +59,7 @@ impl Profile {
         self.policy.stack = known.policy.stack;
         self.program.mpi = known.program.mpi;
         self.program.version = known.program.version;
+        self.program.ucx_release = known.program.ucx_release;
         self.program.default_netmod = known.program.default_netmod;
         self.program.features.extend(&known.program.features);
     }
@@ -139,18 +139,22 @@ fn real_layout(attendees: &[Attendees]) -> Layout {
     Layout::exact(counted.into_values())
 }
 
-/// Each has the job's lowest limits.
+/// Each has the job's lowest limits, and its costliest adapters.
 fn distinct_profiles(attendees: &[Attendees], fullest_node: u64) -> Vec<Profile> {
     let profiles = || attendees.iter().map(|group| &group.report.profile);
-    let lowest = profiles()
-        .map(|profile| profile.fabric.limits)
-        .reduce(Amounts::lowest_of_each);
+    let mut fabrics = profiles().map(|profile| &profile.fabric);
+    let Some(mut worst) = fabrics.next().cloned() else {
+        return Vec::new();
+    };
+    for fabric in fabrics {
+        worst.allow_for(fabric);
+    }
     let known = profiles().find(|profile| !profile.is_guess());
 
     let mut distinct: Vec<Profile> = Vec::new();
     for profile in profiles() {
         let mut profile = profile.clone();
-        profile.fabric.limits = lowest.unwrap_or(profile.fabric.limits);
+        profile.fabric.allow_for(&worst);
         if let Some(known) = known
             && profile.is_guess()
         {
@@ -173,8 +177,10 @@ fn distinct_profiles(attendees: &[Attendees], fullest_node: u64) -> Vec<Profile>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fabric::{Adapter, Capabilities, Stated};
+    use crate::adapter::{Adapter, Capabilities};
+    use crate::fabric::Stated;
     use crate::launcher;
+    use crate::memory_budget::MemoryBudget;
     use crate::program::{Component, Feature};
 
     const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";
@@ -221,7 +227,7 @@ mod tests {
     }
 
     fn outcome(attendees: &[Attendees]) -> String {
-        match agree(launcher::ALL[0], attendees) {
+        match agree(launcher::ALL[1], attendees) {
             Agreement::Common(choice) => choice
                 .settings()
                 .variables()
@@ -248,6 +254,20 @@ mod tests {
         let mut with_full_node = cluster(64);
         with_full_node[5].ranks = 56;
         assert_eq!(outcome(&with_full_node), TWO_QUEUES);
+    }
+
+    #[test]
+    fn a_short_nodes_memory_counts_for_its_own_ranks_only() {
+        let mut job = cluster(64);
+        job[63].ranks = 1;
+        for group in &mut job {
+            let budget = MemoryBudget::half_of(group.ranks << 31, group.ranks);
+            group.report.profile.fabric.default_memory = Some(budget);
+        }
+        assert_eq!(outcome(&job), "");
+        job[63].report.profile.fabric.default_memory = Some(MemoryBudget::half_of(120 << 20, 1));
+        assert_ne!(outcome(&job), "");
+        assert_ne!(outcome(&job), "differing");
     }
 
     #[test]

@@ -87,6 +87,15 @@ impl Amounts {
         u128::from(self.get(resource)) * 100 <= u128::from(limits.get(resource)) * USABLE_PERCENT
     }
 
+    /// The demand that fits just where this one would with no margin.
+    pub fn without_margin_on_qps(self) -> Self {
+        let qps = u128::from(self.qps) * USABLE_PERCENT / 100;
+        Self {
+            qps: qps as u64,
+            ..self
+        }
+    }
+
     /// The share of one limit that this demand takes. At 1 it is all used.
     pub fn share(self, resource: Resource, limits: Self) -> f64 {
         self.get(resource) as f64 / limits.get(resource).max(1) as f64

@@ -16,6 +16,10 @@ pub enum Per {
     RemotePeer,
     /// Likewise, up to a cap.
     RemotePeerUpTo(u64),
+    /// Each rank of the job, itself too.
+    AnyRank,
+    /// Likewise, up to a cap.
+    AnyRankUpTo(u64),
     /// Each other rank on the same node.
     LocalPeer,
     /// Each node of the job.
@@ -31,6 +35,8 @@ impl Per {
             Self::Rank => 1,
             Self::RemotePeer => remote_peers,
             Self::RemotePeerUpTo(cap) => remote_peers.min(cap),
+            Self::AnyRank => shape.ranks,
+            Self::AnyRankUpTo(cap) => shape.ranks.min(cap),
             Self::LocalPeer => shape.local.saturating_sub(1),
             Self::Node => shape.nodes,
             Self::LoneRank if shape.local == 1 => 1,
@@ -52,7 +58,8 @@ impl Term {
         let noun = match self.per {
             Per::Rank | Per::LoneRank => return each,
             Per::RemotePeer => "remote peer",
-            Per::RemotePeerUpTo(_) => "connected peer",
+            Per::RemotePeerUpTo(_) | Per::AnyRankUpTo(_) => "connected peer",
+            Per::AnyRank => "peer",
             Per::LocalPeer => "local peer",
             Per::Node => "node",
         };
@@ -75,6 +82,13 @@ impl Formula {
 
     pub fn plus(mut self, each: u64, per: Per) -> Self {
         self.add(each, per);
+        self
+    }
+
+    pub fn and(mut self, other: Self) -> Self {
+        for term in other.0 {
+            self.add(term.each, term.per);
+        }
         self
     }
 
@@ -104,7 +118,7 @@ impl Formula {
     }
 
     /// Such as `28 ranks x (4 x 3,556 remote peers + 5) = 398,412`.
-    pub fn arithmetic(&self, shape: Shape) -> String {
+    fn arithmetic(&self, shape: Shape) -> String {
         let mut terms = self.0.clone();
         if shape.local > 1 {
             terms.retain(|term| term.per != Per::LoneRank);
@@ -125,6 +139,12 @@ pub struct Model {
     /// Verbs objects besides the QPs, which an rdma cgroup also counts.
     pub other_objects: Formula,
     pub memory: Formula,
+    /// Doorbell pages on each mlx5 adapter. 0 stands for those of any plain verbs program.
+    pub uars: u64,
+    /// Among how many adapters the library shares out a node's ranks by itself, if it does.
+    pub shares_adapters: u64,
+    /// Whether a job on one node keeps to shared memory, and opens no adapter.
+    pub is_unused_on_one_node: bool,
 }
 
 impl Model {
@@ -133,11 +153,52 @@ impl Model {
             qps: self.qps.times(factor),
             other_objects: self.other_objects.times(factor),
             memory: self.memory.times(factor),
+            uars: self.uars * factor,
+            ..self
         }
+    }
+
+    /// The node, with only those ranks on an adapter that the library puts there.
+    fn placed(&self, mut shape: Shape) -> Shape {
+        if self.is_unused_on_one_node && shape.nodes == 1 {
+            shape.on_adapter = 0;
+        }
+        if self.shares_adapters > 1 {
+            shape.on_adapter = shape
+                .on_adapter
+                .min(shape.local.div_ceil(self.shares_adapters));
+        }
+        shape
+    }
+
+    /// None if it takes no QPs.
+    pub fn arithmetic(&self, shape: Shape) -> Option<String> {
+        if self.demand(shape).qps == 0 {
+            return None;
+        }
+        Some(self.qps.arithmetic(self.placed(shape)))
+    }
+
+    /// On one mlx5 adapter.
+    pub fn uars(&self, shape: Shape) -> u64 {
+        const OF_PLAIN_VERBS: u64 = 9;
+        if self.qps.0.is_empty() {
+            return 0;
+        }
+        let each = if self.uars == 0 {
+            OF_PLAIN_VERBS
+        } else {
+            self.uars
+        };
+        each * self.placed(shape).on_adapter
     }
 
     /// QPs and objects are limited for each adapter, and memory for the whole node.
     pub fn demand(&self, shape: Shape) -> Amounts {
+        let shape = self.placed(shape);
+        if shape.on_adapter == 0 {
+            return Amounts::default();
+        }
         let qps = self.qps.total(shape, shape.on_adapter);
         let other_objects = self.other_objects.total(shape, shape.on_adapter);
         Amounts {
@@ -202,6 +263,7 @@ mod tests {
             qps: Formula::fixed(3),
             other_objects: Formula::fixed(2),
             memory: Formula::fixed(7),
+            ..Model::default()
         };
         let expected = Amounts {
             qps: 9,

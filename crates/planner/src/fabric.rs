@@ -1,73 +1,15 @@
 //! The adapter that a job is planned for, from what was stated and from what a node has.
 
+use crate::adapter::{Adapter, in_use, most_ports, real_limits};
 use crate::amounts::{Amounts, UNLIMITED};
+use crate::driver::Driver;
+use crate::memory_budget::MemoryBudget;
 use serde::{Deserialize, Serialize};
 
 /// The fewest QPs that a large adapter has. It stands for a limit that we do not know: that of an
 /// adapter which did not answer, and those of the other nodes before they have told us.
 pub const ASSUMED_QPS: u64 = 131_000;
-const DEFAULT_MEMORY: u64 = 32 << 30;
 const MOST_RAILS: u64 = 64;
-/// Mellanox's two vendor ids.
-pub const MELLANOX: [u32; 2] = [0x02c9, 0x15b3];
-
-/// What `ibv_query_device` tells.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Capabilities {
-    pub max_qp: u64,
-    pub vendor: Option<u32>,
-    pub has_xrc: Option<bool>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Adapter {
-    pub name: String,
-    /// None if the query failed.
-    pub capabilities: Option<Capabilities>,
-    pub active_ports: u64,
-    /// RoCE or iWARP on every active port.
-    pub is_ethernet: bool,
-    /// The lowest limit on verbs objects among this process's rdma cgroups.
-    pub cgroup_objects: Option<u64>,
-}
-
-impl Adapter {
-    /// None if the adapter did not tell.
-    pub fn max_qp(&self) -> Option<u64> {
-        Some(self.capabilities?.max_qp).filter(|max_qp| *max_qp > 0)
-    }
-}
-
-/// Those that an MPI library would use: one that is up before one that is not, and InfiniBand
-/// before Ethernet.
-pub fn in_use(adapters: &[Adapter]) -> Vec<&Adapter> {
-    let merit = |adapter: &Adapter| (adapter.active_ports > 0, !adapter.is_ethernet);
-    let best = adapters.iter().map(merit).max();
-    adapters
-        .iter()
-        .filter(|adapter| Some(merit(adapter)) == best)
-        .collect()
-}
-
-/// What these adapters and their cgroups really allow.
-pub fn real_limits(adapters: &[Adapter]) -> Amounts {
-    let mut limits = Amounts::NO_LIMITS;
-    for adapter in in_use(adapters) {
-        limits.qps = limits.qps.min(adapter.max_qp().unwrap_or(UNLIMITED));
-        limits.objects = limits
-            .objects
-            .min(adapter.cgroup_objects.unwrap_or(UNLIMITED));
-    }
-    limits
-}
-
-/// The most active ports on one of the adapters in use.
-pub fn most_ports(adapters: &[Adapter]) -> Option<u64> {
-    in_use(adapters)
-        .iter()
-        .map(|adapter| adapter.active_ports)
-        .max()
-}
 
 /// What the options say of the adapters. Each field is the option of the same name.
 #[derive(Clone, Debug, Default)]
@@ -127,13 +69,22 @@ pub struct Fabric {
     pub is_described: bool,
     /// Whether someone has stated the memory limit. Only then is it a promise to keep.
     pub has_memory_budget: bool,
+    /// The budget otherwise, where the job's memory is known.
+    pub default_memory: Option<MemoryBudget>,
+    pub adapters_on_node: u64,
+    /// Those of them that each rank opens.
+    pub adapters: u64,
     /// The ports of one adapter that each rank uses.
     pub rails: u64,
     /// Over how many adapters `--route spread` is known to divide a node's ranks.
     pub spread: u64,
     pub is_ethernet: bool,
+    pub is_ndr: bool,
+    /// Those over which UCX reaches a peer from one port.
+    pub paths: u64,
     pub vendor: Option<u32>,
-    /// Whether the adapter has these transports, if we know. They refuse options, but never choose.
+    pub driver: Option<Driver>,
+    /// Whether the adapter has these transports, if we know.
     pub has_xrc: Option<bool>,
     pub has_dc: Option<bool>,
 }
@@ -145,19 +96,54 @@ impl Fabric {
         let smallest = smallest_in_use(adapters);
         let capabilities = smallest.capabilities.unwrap_or_default();
         let (source, limits) = choose_limits(stated, real_limits(adapters), &smallest.name);
+        let used = in_use(adapters);
+        // UCX opens one on a side network too.
+        let is_opened =
+            |adapter: &&Adapter| adapter.active_ports > 0 && adapter.driver() == smallest.driver();
+        let opened = adapters.iter().filter(is_opened).count() as u64;
+        let adapters_on_node = stated.adapters.unwrap_or(opened).max(1);
         Self {
             limits,
             source,
             is_described: stated.devinfo.is_some(),
             has_memory_budget: stated.max_memory.is_some(),
+            default_memory: None,
+            adapters_on_node,
+            adapters: if stated.spreads { 1 } else { adapters_on_node },
             rails: stated.rails(),
             spread: stated.spread(),
             is_ethernet: smallest.is_ethernet,
+            is_ndr: capabilities.is_ndr,
+            paths: used.iter().map(|one| one.paths()).max().unwrap_or(1),
             vendor: capabilities.vendor,
+            driver: smallest.driver(),
             has_xrc: capabilities.has_xrc,
-            has_dc: capabilities
-                .vendor
-                .map(|vendor| is_mlx5(vendor, smallest.name.as_bytes())),
+            has_dc: used.iter().map(|one| one.has_dc()).reduce(common).flatten(),
+        }
+    }
+
+    /// The limits for a node of this many ranks.
+    pub fn limits_for(&self, local_ranks: u64) -> Amounts {
+        let mut limits = self.limits;
+        if let Some(budget) = self.default_memory
+            && !self.has_memory_budget
+        {
+            limits.memory = budget.for_node_of(local_ranks);
+        }
+        limits
+    }
+
+    /// Takes on each way in which another node of the job is worse off.
+    pub fn allow_for(&mut self, other: &Self) {
+        self.limits = self.limits.lowest_of_each(other.limits);
+        let budgets = self.default_memory.into_iter().chain(other.default_memory);
+        self.default_memory = budgets.reduce(MemoryBudget::tighter);
+        self.adapters = self.adapters.max(other.adapters);
+        self.paths = self.paths.max(other.paths);
+        self.is_ndr |= other.is_ndr;
+        // A node that surely lacks DC must still refuse `--transport dc`.
+        if self.has_dc != Some(false) {
+            self.has_dc = common(self.has_dc, other.has_dc);
         }
     }
 
@@ -172,13 +158,13 @@ impl Fabric {
     }
 
     pub fn is_mellanox(&self) -> Option<bool> {
-        Some(MELLANOX.contains(&self.vendor?))
+        Some(self.driver?.is_mellanox())
     }
 }
 
-/// udev may have renamed it, so any Mellanox adapter counts unless it is named as an older kind.
-pub fn is_mlx5(vendor: u32, name: &[u8]) -> bool {
-    MELLANOX.contains(&vendor) && !name.starts_with(b"mlx4") && !name.starts_with(b"mthca")
+/// None unless both say the same.
+fn common(one: Option<bool>, other: Option<bool>) -> Option<bool> {
+    if one == other { one } else { None }
 }
 
 fn smallest_in_use(adapters: &[Adapter]) -> Adapter {
@@ -192,7 +178,7 @@ fn smallest_in_use(adapters: &[Adapter]) -> Adapter {
 
 fn choose_limits(stated: &Stated, real: Amounts, adapter: &str) -> (LimitSource, Amounts) {
     let mut limits = Amounts {
-        memory: stated.max_memory.unwrap_or(DEFAULT_MEMORY),
+        memory: stated.max_memory.unwrap_or(UNLIMITED),
         ..real
     };
     let mut source = LimitSource::Adapter;
@@ -218,6 +204,7 @@ fn choose_limits(stated: &Stated, real: Amounts, adapter: &str) -> (LimitSource,
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::adapter::Capabilities;
 
     fn adapter(max_qp: u64) -> Adapter {
         Adapter {

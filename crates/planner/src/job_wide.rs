@@ -51,6 +51,7 @@ pub fn as_typed(request: Request, stated: &Stated, typed: &Policy) -> Option<Pla
     // These decide how a transport is asked for, and not which.
     fabric.is_ethernet |= request.fabric.is_ethernet;
     fabric.vendor = fabric.vendor.or(request.fabric.vendor);
+    fabric.driver = fabric.driver.or(request.fabric.driver);
     Some(plan::plan(Request {
         job: &Job {
             layout: Layout::RanksPerNode(1),

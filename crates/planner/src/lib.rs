@@ -5,21 +5,26 @@
 //! - [`job_wide`] adds the one other job-wide setting, and [`agreement`] makes that choice once for
 //!   all ranks.
 //! - [`psm`], [`route`] and [`affinity`] make the choices that each node makes for itself.
+//! - [`nccl`] counts NCCL's QPs, for which nothing is chosen.
 //! - [`launcher`] reads a [`job`] from a rank's variables.
 //!
 //! The other modules hold the data that these work on.
 #![forbid(unsafe_code)]
 
+pub mod adapter;
 pub mod affinity;
 pub mod agreement;
 pub mod amounts;
 pub mod cost;
+pub mod driver;
 pub mod env;
 pub mod fabric;
 pub mod job;
 pub mod job_wide;
 pub mod launcher;
 pub mod layout;
+pub mod memory_budget;
+pub mod nccl;
 pub mod plan;
 pub mod policy;
 pub mod program;

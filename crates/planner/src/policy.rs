@@ -1,5 +1,6 @@
 //! What the options ask of the planner, besides the limits.
 
+use crate::program::Program;
 use crate::stack::NamedStack;
 use crate::transport::Transport;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,14 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The program as `--stack` describes it.
+    pub fn applied_to(&self, program: Program) -> Program {
+        match self.stack {
+            Some(named) => named.applied_to(program),
+            None => program,
+        }
+    }
+
     pub fn has_explicit_transport(&self) -> bool {
         self.transport.is_some_and(|wanted| wanted.is_explicit)
     }

@@ -24,9 +24,12 @@ pub enum Mpi {
 pub enum Component {
     BtlOfi,
     BtlOpenib,
+    BtlUct,
+    CollUcc,
     MtlOfi,
     MtlPsm,
     MtlPsm2,
+    OscUcx,
     PmlCm,
     PmlOb1,
     PmlUcx,
@@ -34,12 +37,15 @@ pub enum Component {
 }
 
 impl Component {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 12] = [
         Self::BtlOfi,
         Self::BtlOpenib,
+        Self::BtlUct,
+        Self::CollUcc,
         Self::MtlOfi,
         Self::MtlPsm,
         Self::MtlPsm2,
+        Self::OscUcx,
         Self::PmlCm,
         Self::PmlOb1,
         Self::PmlUcx,
@@ -50,9 +56,12 @@ impl Component {
         match self {
             Self::BtlOfi => ("btl", "ofi"),
             Self::BtlOpenib => ("btl", "openib"),
+            Self::BtlUct => ("btl", "uct"),
+            Self::CollUcc => ("coll", "ucc"),
             Self::MtlOfi => ("mtl", "ofi"),
             Self::MtlPsm => ("mtl", "psm"),
             Self::MtlPsm2 => ("mtl", "psm2"),
+            Self::OscUcx => ("osc", "ucx"),
             Self::PmlCm => ("pml", "cm"),
             Self::PmlOb1 => ("pml", "ob1"),
             Self::PmlUcx => ("pml", "ucx"),
@@ -97,10 +106,8 @@ pub enum Feature {
     Hybrid,
     /// MVAPICH's own verbs provider for libfabric.
     Mverbs,
-    /// NCCL or RCCL.
     Nccl,
-    /// UCX 1.18 or later.
-    RecentUcx,
+    Rccl,
     /// UCX before 1.11, which has no `^` in UCX_TLS.
     UcxWithoutExclusions,
     /// The program's own code calls `MPI_Put` or the like.
@@ -114,6 +121,8 @@ pub struct Program {
     pub mpi: Mpi,
     pub version: Option<Version>,
     pub features: BTreeSet<Feature>,
+    /// That of the UCX which its MPI would load.
+    pub ucx_release: Option<Version>,
     /// The network module that an MPICH uses unless it is told otherwise.
     pub default_netmod: Option<Netmod>,
     /// What its libraries' configuration files say, strongest first.
@@ -127,6 +136,32 @@ pub struct Program {
 }
 
 impl Program {
+    /// For `--stack openmpi` and `--stack mpich`. Unless the program shows that very MPI, it is taken
+    /// for a usual build, which has both UCX and libfabric.
+    pub fn taken_for(mut self, mpi: Mpi, version: Option<Version>) -> Self {
+        if self.mpi == mpi {
+            self.version = version.or(self.version);
+            return self;
+        }
+        self.mpi = mpi;
+        self.version = version;
+        self.default_netmod = None;
+        if mpi == Mpi::OpenMpi {
+            let version = *self
+                .version
+                .get_or_insert(Version::new(5, Version::ANY, Version::ANY));
+            let mut components = Component::ALL.to_vec();
+            // Few builds have it, and to name one that is absent is fatal.
+            components.retain(|component| *component != Component::PmlYalla);
+            if version.major >= 5 {
+                components.retain(|component| *component != Component::BtlOpenib);
+            }
+            self.features
+                .extend(components.into_iter().map(Feature::Component));
+        }
+        self
+    }
+
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
     }

@@ -2,6 +2,7 @@
 
 use crate::env::Env;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// A line of a configuration file, under the name that it would have in the environment.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -43,6 +44,15 @@ impl<'a> UserSettings<'a> {
 
     pub fn has(self, name: &str) -> bool {
         self.get(name).is_some()
+    }
+
+    /// Those that have a value anywhere, in order.
+    pub fn names(self) -> BTreeSet<&'a str> {
+        let in_files = self.files.iter().map(|line| line.name.as_str());
+        let variables = self.env.variables().iter();
+        let mut names: BTreeSet<&str> = variables.map(|one| one.name.as_str()).collect();
+        names.extend(in_files);
+        names
     }
 
     pub fn has_any(self, names: &[&str]) -> bool {

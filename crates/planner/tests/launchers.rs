@@ -4,8 +4,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
+use qpguard_planner::adapter::{Adapter, Capabilities};
 use qpguard_planner::env::Env;
-use qpguard_planner::fabric::{Adapter, Capabilities, Fabric, Stated};
+use qpguard_planner::fabric::{Fabric, Stated};
 use qpguard_planner::job::Job;
 use qpguard_planner::launcher::{self, Launch};
 use qpguard_planner::layout::Layout;
@@ -18,7 +19,8 @@ const CPUS: u64 = 192;
 
 /// The variables of each launcher, as recorded from the real ones. N is the job's size, H its
 /// nodes, L the ranks on this node, I the node's number, and T the list of all nodes' counts.
-const RECORDED: [&str; 8] = [
+const RECORDED: [&str; 9] = [
+    "TORCHELASTIC_RUN_ID=none WORLD_SIZE=N GROUP_WORLD_SIZE=H LOCAL_WORLD_SIZE=L SLURM_STEP_NUM_TASKS=H",
     "OMPI_COMM_WORLD_SIZE=N OMPI_COMM_WORLD_LOCAL_SIZE=L OMPI_MCA_orte_num_nodes=H",
     // Inside Slurm, mpirun's daemons are a step of their own.
     "OMPI_COMM_WORLD_SIZE=N OMPI_COMM_WORLD_LOCAL_SIZE=L SLURM_STEP_NUM_TASKS=H SLURM_NODEID=I",

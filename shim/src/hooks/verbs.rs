@@ -66,10 +66,13 @@ unsafe extern "C-unwind" fn verbs_open_device(
 unsafe extern "C-unwind" fn ibv_close_device(context: *mut Context) -> c_int {
     pooling::before_teardown(context.addr());
     // SAFETY: the program passes an open device.
-    let frees_all =
-        unsafe { OpenDevice::new(&context) }.is_some_and(OpenDevice::frees_all_at_close);
-    // Before the real verb: afterwards another thread may open a device at the same address.
-    with_rank(|rank| rank.holdings.device_closed(context.addr(), frees_all));
+    if let Some(device) = unsafe { OpenDevice::new(&context) } {
+        // Before the real verb: afterwards another thread may open a device at the same address.
+        with_rank(|rank| {
+            let frees_all = device.frees_all_at_close(rank.holdings.known_driver_of(device));
+            rank.holdings.device_closed(context.addr(), frees_all);
+        });
+    }
     // SAFETY: the real verb gets the program's argument unchanged.
     unsafe { real::ibv_close_device(context) }
 }

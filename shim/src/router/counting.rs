@@ -5,22 +5,26 @@ use super::quota;
 use crate::current::with_rank;
 use crate::device::OpenDevice;
 use crate::state::holdings::Held;
+use crate::state::rank::Rank;
 use qpguard_host::ledger::QpKind;
 use qpguard_host::verbs::abi::{self, Qp};
+use qpguard_planner::driver::Driver;
 use std::ffi::c_int;
 
 pub fn count_qp(device: Option<OpenDevice>, qp_type: u32) {
     if let Some(device) = device {
-        count_qp_of_kind(device, device.kind_of(qp_type));
+        with_rank(|rank| count(rank, device, rank.holdings.kind_of(device, qp_type)));
     }
 }
 
 pub fn count_qp_of_kind(device: OpenDevice, kind: QpKind) {
-    with_rank(|rank| {
-        if rank.qp_created(device, kind) {
-            quota::assign_claim(rank);
-        }
-    });
+    with_rank(|rank| count(rank, device, kind));
+}
+
+fn count(rank: &'static Rank, device: OpenDevice, kind: QpKind) {
+    if rank.qp_created(device, kind) {
+        quota::assign_claim(rank);
+    }
 }
 
 pub fn remember(handle: usize, held: Held) {
@@ -41,8 +45,7 @@ pub fn count_memory(device: Option<OpenDevice>, handle: usize, bytes: usize, acc
 pub fn count_ring(device: Option<OpenDevice>, queue: usize, bytes_on_mlx5: impl FnOnce() -> u64) {
     let Some(device) = device else { return };
     with_rank(|rank| {
-        let counts = rank.holdings.counts_on(device);
-        if counts.is_some_and(|counts| device.is_mlx5(counts.vendor())) {
+        if rank.holdings.driver_of(device) == Some(Driver::Mlx5) {
             rank.holdings
                 .memory_registered(device, queue, bytes_on_mlx5());
         }
@@ -74,7 +77,7 @@ pub unsafe fn destroy_qp(qp: *mut Qp, destroy: impl FnOnce() -> Nested<c_int>) -
             _ => {}
         }
         rank.holdings
-            .qp_destroyed(device.id(), device.kind_of(qp_type));
+            .qp_destroyed(device.id(), rank.holdings.kind_of(device, qp_type));
     });
     status
 }

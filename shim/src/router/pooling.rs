@@ -10,7 +10,7 @@ use crate::real::verbs as real;
 use crate::state::pool::{self, Key, Parked, Pool, Poolable};
 use crate::state::rank::Rank;
 use qpguard_host::verbs::abi::{self, AsyncEvent, Context, Pd, Qp, QpAttr, QpInitAttr};
-use qpguard_planner::fabric::MELLANOX;
+use qpguard_planner::driver::Driver;
 use std::ffi::c_int;
 use std::mem::{MaybeUninit, transmute};
 use std::time::Duration;
@@ -87,13 +87,14 @@ fn ask_pool(
         return None;
     }
     // No other provider's reset is known to be safe.
-    let vendor = rank.holdings.counts_on(device)?.vendor();
-    if !MELLANOX.contains(&vendor) && vendor != SOFT_ROCE {
+    let counts = rank.holdings.counts_on(device)?;
+    let is_soft_roce = counts.vendor() == SOFT_ROCE;
+    if !counts.driver().is_some_and(Driver::is_mellanox) && !is_soft_roce {
         return None;
     }
     let poolable = Poolable {
         key,
-        purges_completions: vendor != SOFT_ROCE,
+        purges_completions: !is_soft_roce,
         ..Poolable::default()
     };
 

@@ -4,6 +4,7 @@
 use super::headroom::Headroom;
 use qpguard_host::ledger::QpKind;
 use qpguard_host::verbs::abi::DeviceAttr;
+use qpguard_planner::driver::Driver;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
@@ -19,6 +20,7 @@ pub struct DeviceCounts {
     adapter_index: AtomicUsize,
     max_qp: AtomicU32,
     vendor: AtomicU32,
+    part: AtomicU32,
     registered: AtomicU64,
     qps: [AtomicU64; QpKind::ALL.len()],
     pub headroom: Headroom,
@@ -37,6 +39,10 @@ impl DeviceCounts {
 
     pub fn vendor(&self) -> u32 {
         self.vendor.load(Relaxed)
+    }
+
+    pub fn driver(&self) -> Option<Driver> {
+        Driver::of_part(self.vendor(), Some(self.part.load(Relaxed)))
     }
 
     pub fn add_registered(&self, bytes: u64) {
@@ -109,6 +115,7 @@ impl DeviceList {
                 .max_qp
                 .store(attributes.max_qp.try_into().unwrap_or(0), Relaxed);
             entry.vendor.store(attributes.vendor_id, Relaxed);
+            entry.part.store(attributes.vendor_part_id, Relaxed);
             entry.headroom.forget();
             entry.context.store(context, Release);
             return Some(entry);

@@ -5,6 +5,8 @@ use super::member::Member;
 use super::table::Table;
 use crate::device::OpenDevice;
 use qpguard_host::ledger::{Account, JobReport, QpKind};
+use qpguard_host::verbs::abi;
+use qpguard_planner::driver::Driver;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What a handle stands for, where the handle itself does not tell.
@@ -58,6 +60,25 @@ impl Holdings {
             adapter_index,
             device.attributes().unwrap_or_default(),
         )
+    }
+
+    pub fn driver_of(&self, device: OpenDevice) -> Option<Driver> {
+        self.counts_on(device)?.driver()
+    }
+
+    /// Makes no query for a device on which nothing was counted.
+    pub fn known_driver_of(&self, device: OpenDevice) -> Option<Driver> {
+        self.devices.entries(device.id()).next()?.driver()
+    }
+
+    pub fn kind_of(&self, device: OpenDevice, qp_type: u32) -> QpKind {
+        match qp_type {
+            abi::QPT_RC => QpKind::Rc,
+            abi::QPT_UD => QpKind::Ud,
+            abi::QPT_XRC_SEND | abi::QPT_XRC_RECV => QpKind::Xrc,
+            abi::QPT_DRIVER if self.driver_of(device) == Some(Driver::Mlx5) => QpKind::Dc,
+            _ => QpKind::Other,
+        }
     }
 
     pub fn memory_registered(&self, device: OpenDevice, handle: usize, bytes: u64) {

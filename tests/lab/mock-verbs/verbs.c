@@ -2,6 +2,7 @@
  * the lab's adapters lack: XRC, EFA and mlx4. It also builds for old C libraries, and costs next to nothing, so that
  * the shim's own work can be measured.
  *   MOCK_DEVICE     the adapter's name (mlx5_0)
+ *   MOCK_PART       the driver whose vendor and part it reports (mlx5)
  *   MOCK_QPS        its max_qp
  *   MOCK_REGISTERS  the largest region that it can register */
 #include <errno.h>
@@ -101,7 +102,12 @@ struct ibv_context *ibv_open_device(struct ibv_device *opened)
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *found)
 {
-    *found = (struct ibv_device_attr){.max_qp = setting("MOCK_QPS", 1 << 24), .vendor_id = 0x2c9};
+    *found = (struct ibv_device_attr){.max_qp = setting("MOCK_QPS", 1 << 24), .vendor_id = 0x2c9, .vendor_part_id = 4123};
+    const char *driver = getenv("MOCK_PART") ?: "mlx5";
+    if (strcmp(driver, "mlx4") == 0)
+        found->vendor_part_id = 4099;
+    else if (strcmp(driver, "mlx5") != 0)
+        found->vendor_id = strcmp(driver, "efa") == 0 ? 0x1d0f : 0x8086;
     return context == NULL;
 }
 

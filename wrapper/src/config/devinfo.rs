@@ -5,7 +5,7 @@
 
 use super::values::{self, MOST_QPS};
 use qpguard_host::verbs::abi;
-use qpguard_planner::fabric::{Adapter, Capabilities};
+use qpguard_planner::adapter::{Adapter, Capabilities};
 use qpguard_planner::text;
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +54,10 @@ struct Block {
     name: String,
     max_qp: Option<u64>,
     vendor: Option<u32>,
+    part: Option<u32>,
     flags: Option<u64>,
+    has_dc: Option<bool>,
+    is_ndr: bool,
     is_iwarp: bool,
     ports: Vec<Port>,
 }
@@ -76,6 +79,13 @@ impl Reader {
             // The word also stands in a prompt such as `ibv_devinfo -v | grep max_qp`.
             "max_qp" if looks_like_a_number(value) => self.take_limit(value, line)?,
             "vendor_id" => block.vendor = hex(value).and_then(|vendor| vendor.try_into().ok()),
+            "vendor_part_id" => block.part = value.parse().ok(),
+            // In Gb/s for each lane. It follows its port's state.
+            "active_speed" if block.ports.last().is_none_or(|port| port.is_active) => {
+                block.is_ndr |= value.parse().is_ok_and(|speed: f32| speed >= 100.0);
+            }
+            // Only MLNX_OFED's tool tells of DC.
+            _ if value == "EXP_DC_TRANSPORT" => block.has_dc = Some(true),
             "device_cap_flags" => block.flags = hex(value),
             "transport" => block.is_iwarp = value == "iWARP",
             "state" if value.starts_with("PORT_") => {
@@ -124,13 +134,24 @@ impl Reader {
         let active: Vec<&Port> = block.ports.iter().filter(|port| port.is_active).collect();
         let is_roce = block.ports.iter().any(|port| port.is_ethernet)
             && active.iter().all(|port| port.is_ethernet);
+        // The tool does not tell of a bond, but the driver names one so. Most have two ports.
+        let bonded_ports = if is_roce && block.name.contains("_bond_") {
+            2
+        } else {
+            0
+        };
         self.adapters.push(Adapter {
             name: block.name,
             capabilities: Some(Capabilities {
                 max_qp,
                 vendor: block.vendor,
+                part: block.part,
                 has_xrc,
+                has_dc: block.has_dc,
+                is_ndr: block.is_ndr,
             }),
+            device_driver: None,
+            bonded_ports,
             // A fragment may end before the ports.
             active_ports: if block.ports.is_empty() {
                 1
@@ -176,6 +197,7 @@ mod tests {
             max_qp: 261_056,
             vendor: Some(0x2c9),
             has_xrc: Some(true),
+            ..Capabilities::default()
         });
         let expected = [Adapter {
             name: "mlx4_0".into(),
@@ -206,6 +228,29 @@ mod tests {
         ] {
             assert_eq!(parse(&pasted).unwrap(), expected, "{pasted}");
         }
+    }
+
+    #[test]
+    fn the_part_the_speed_and_a_bond_are_read() {
+        let adapter = |name: &str, rest: &str| {
+            let pasted = format!("hca_id: {name}\nvendor_id: 0x02c9\nmax_qp: 9\n{rest}");
+            parse(&pasted).unwrap().remove(0)
+        };
+        let port =
+            |state, speed| format!("state: PORT_{state} (4)\nactive_speed: {speed} Gbps (128)");
+        assert_eq!(
+            adapter("ibp1", "vendor_part_id: 4099").has_dc(),
+            Some(false)
+        );
+        assert_eq!(adapter("mlx4_0", "vendor_part_id: 4129").has_dc(), None);
+        assert_eq!(
+            adapter("a", "flags: 0x1\nEXP_DC_TRANSPORT").has_dc(),
+            Some(true)
+        );
+        assert_eq!(adapter("a", &port("ACTIVE", "100.0")).paths(), 2);
+        assert_eq!(adapter("a", &port("ACTIVE", "50.0")).paths(), 1);
+        assert_eq!(adapter("a", &port("DOWN", "100.0")).paths(), 1);
+        assert_eq!(adapter("mlx5_bond_0", "link_layer: Ethernet").paths(), 2);
     }
 
     #[test]

@@ -62,7 +62,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub devinfo: Option<PathBuf>,
 
-    /// The registered memory that the job may use on a node, such as 4G [default: 32GiB]
+    /// The registered memory that the job may use on a node, such as 4G [default: half of the job's
+    /// memory there]
     #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
     pub max_memory: Option<u64>,
 
@@ -102,8 +103,8 @@ pub struct Options {
     #[arg(long, ignore_case = true)]
     pub route: Option<Route>,
 
-    /// The adapters on every node, for the plan to count on under --route spread [default: 1, or
-    /// what --devinfo shows]
+    /// The adapters on every node. Only these are counted on under --route spread [default: what
+    /// --devinfo or the node shows]
     #[arg(long, value_name = "N", value_parser = count(64), allow_negative_numbers = true)]
     pub adapters: Option<u64>,
 

@@ -6,10 +6,11 @@ use super::outcome::{Decision, Stop};
 use super::rank_facts::{LocalRanks, Occasion, RankFacts, ThisNode};
 use super::{notice, spread};
 use crate::config::setup::Setup;
-use qpguard_host::cores;
+use qpguard_host::{cores, memory};
 use qpguard_planner::affinity;
 use qpguard_planner::env::Variable;
 use qpguard_planner::fabric::Fabric;
+use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::Request;
 use qpguard_planner::stack::libfabric;
 
@@ -25,11 +26,12 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
         log::debug!("this node has no RDMA adapter, so nothing is planned");
         return Ok(decision);
     }
-    let fabric = Fabric::of(&rank.setup.stated, &node.adapters);
+    let mut fabric = Fabric::of(&rank.setup.stated, &node.adapters);
+    fabric.default_memory = memory_budget(rank, &node);
     let request = rank.request(&fabric);
     let facts = request.facts();
     let mut sharing = None;
-    if !is_too_early {
+    if !is_too_early && rank.launch.launcher.starts_mpi() {
         sharing = Sharing::of(rank, &facts, &node);
     }
 
@@ -58,6 +60,16 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
         return Err(Stop::Strict { message });
     }
     Ok(decision)
+}
+
+fn memory_budget(rank: RankFacts, node: &ThisNode) -> Option<MemoryBudget> {
+    let job = &rank.launch.job;
+    let at_least = job.layout.surely_on_a_node(job.ranks);
+    let local_ranks = rank.launch.placement.local_ranks.unwrap_or(at_least);
+    Some(MemoryBudget::half_of(
+        memory::usable(&node.sysfs)?,
+        local_ranks,
+    ))
 }
 
 /// These hold even for a program that the shim will never see start MPI.

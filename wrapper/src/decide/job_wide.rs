@@ -10,13 +10,16 @@ use super::notice;
 use super::outcome::{Decision, Stop};
 use super::rank_facts::{Occasion, Presence, RankFacts, ThisNode};
 use super::rendezvous::{self, Meeting};
-use qpguard_host::{cores, identity};
+use qpguard_host::{cores, identity, memory};
+use qpguard_planner::adapter::{self};
 use qpguard_planner::agreement::Profile;
-use qpguard_planner::fabric::{self, Fabric};
+use qpguard_planner::fabric::Fabric;
 use qpguard_planner::job::Job;
 use qpguard_planner::job_wide::{self, Choice};
 use qpguard_planner::layout::{Layout, Shape};
+use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::{Plan, Request};
+use qpguard_planner::psm::cores::Cores;
 use qpguard_planner::settings::JobSettings;
 
 pub struct JobWide<'a> {
@@ -137,12 +140,18 @@ impl JobWide<'_> {
 
     fn worst_case(&self) -> Choice {
         let launch = self.rank.launch;
-        let mut cpus = 0;
-        if !matches!(launch.job.layout, Layout::Exact(_)) && !launch.is_on_one_node() {
-            cpus = cores::read(&self.node.sysfs, self.rank.setup.options.cores)
-                .map_or(0, |cores| cores.cpus());
+        let mut fabric = self.fabric.at_worst();
+        let mut cores = None;
+        if !launch.is_on_one_node() {
+            cores = cores::read(&self.node.sysfs, self.rank.setup.options.cores);
         }
-        self.choose(launch.worst_layout(cpus), &self.fabric.at_worst())
+        // The job's last node may have few ranks, and must still expect what a full one does.
+        if let (Some(cores), Some(bytes)) = (cores, memory::of_node()) {
+            let when_full = MemoryBudget::half_of(bytes, cores.all);
+            fabric.default_memory = fabric.default_memory.map(|own| own.tighter(when_full));
+        }
+        let cpus = cores.map_or(0, Cores::most_ranks);
+        self.choose(launch.worst_layout(cpus), &fabric)
     }
 
     /// The choice if the other nodes are like this one.
@@ -242,7 +251,7 @@ impl JobWide<'_> {
         if options.rails.is_some() || options.spreads() {
             return 1;
         }
-        let ports = fabric::most_ports(&self.node.adapters).unwrap_or(1);
+        let ports = adapter::most_ports(&self.node.adapters).unwrap_or(1);
         ports.div_ceil(self.fabric.rails).max(1)
     }
 
@@ -251,10 +260,10 @@ impl JobWide<'_> {
         if placement.local_rank != Some(0) {
             return None;
         }
-        let adapters = fabric::in_use(&self.node.adapters).len().max(1) as u64;
+        let adapters = adapter::in_use(&self.node.adapters).len().max(1) as u64;
         let shape = Shape::filled_with(self.rank.launch.job.ranks, placement.local_ranks?)
             .spread_over(self.request().spread().min(adapters));
-        let limits = fabric::real_limits(&self.node.adapters);
+        let limits = adapter::real_limits(&self.node.adapters);
         notice::for_node(
             plan,
             &identity::host_name(),

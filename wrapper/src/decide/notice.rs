@@ -91,6 +91,9 @@ pub fn without_agreement(
         options.push(format!("--transport {}", transport.name()));
     }
     options.push(format!("--max-qps {}", plan.limits.qps));
+    if plan.is_changed_for_memory() {
+        options.push(format!("--max-memory {}M", plan.limits.memory >> 20));
+    }
     let local_ranks = launch.likely_layout().surely_on_a_node(launch.job.ranks);
     options.push(format!("--ranks-per-node {local_ranks}"));
     let mut cure = format!("start every rank with `qpguard {}`", options.join(" "));
@@ -142,23 +145,7 @@ fn need(plan: &Plan, stack: &StackPlan, ranks: u64) -> String {
 
 fn outcome(stack: &StackPlan, limits: Amounts, mode: Mode) -> String {
     let Some(change) = &stack.change else {
-        return match &stack.restraint {
-            Some(Restraint::UsersSetting(setting)) => {
-                format!("It may not fit, but your {setting} is kept")
-            }
-            Some(Restraint::Unreached(why)) => format!(
-                "It may not fit, but nothing is changed: {why}, so some ranks may not be wrapped"
-            ),
-            Some(Restraint::Hazard(hazard)) => {
-                format!(
-                    "It may not fit, but nothing is changed: {}",
-                    hazard.explanation()
-                )
-            }
-            None => "It may not fit, and no low-risk setting needs less: `qpguard plan` lists the \
-                     alternatives"
-                .into(),
-        };
+        return without_change(stack, limits);
     };
     let verb = if mode == Mode::Observe {
         "qpguard would use"
@@ -179,6 +166,31 @@ fn outcome(stack: &StackPlan, limits: Amounts, mode: Mode) -> String {
         stack.before.configuration.label,
         list(&change.configuration.variables)
     )
+}
+
+fn without_change(stack: &StackPlan, limits: Amounts) -> String {
+    let mut text = match &stack.restraint {
+        Some(Restraint::UsersSetting(setting)) => {
+            format!("It may not fit, but your {setting} is kept")
+        }
+        Some(Restraint::Unreached(why)) => format!(
+            "It may not fit, but nothing is changed: {why}, so some ranks may not be wrapped"
+        ),
+        Some(Restraint::Hazard(hazard)) => {
+            return format!(
+                "It may not fit, but nothing is changed: {}",
+                hazard.explanation()
+            );
+        }
+        None => "It may not fit, and no low-risk setting needs less: `qpguard plan` lists the \
+                 alternatives"
+            .into(),
+    };
+    if let Some(alternative) = stack.alternative_that_fits(limits) {
+        let transport = alternative.configuration.transport.name();
+        text += &format!(". It would fit with `qpguard --transport {transport}`");
+    }
+    text
 }
 
 fn list(variables: &[Variable]) -> String {

@@ -107,6 +107,9 @@ fn examine(survey: &mut Survey, executable: Option<&Path>, loaded: Option<&[Path
         // A script most likely uses the installation whose tools are on the PATH.
         let of_open_mpi = survey.libraries_of_tool("ompi_info");
         open_mpi::read_settings(survey, &of_open_mpi);
+    }
+    // Intel MPI loads the system's UCX only when it starts.
+    if matches!(survey.program.mpi, Mpi::Unknown | Mpi::Intel) {
         ucx_library = ucx_library.or_else(|| ucx::among(&survey.libraries_of_tool("ucx_info")));
     }
     mpich::read_settings(survey, &libraries);
@@ -139,8 +142,11 @@ fn is_foreign(survey: &Survey, elf: &Elf) -> bool {
 }
 
 fn note_network_libraries(survey: &mut Survey, libraries: &Libraries) {
-    if libraries.has("libnccl.") || libraries.has("librccl.") {
+    if libraries.has("libnccl.") {
         survey.add_feature(Feature::Nccl);
+    }
+    if libraries.has("librccl.") {
+        survey.add_feature(Feature::Rccl);
     }
     if libraries.has("libdaos.") || survey.env.has(DAOS_AGENT) {
         survey.add_feature(Feature::Daos);

@@ -4,10 +4,9 @@ use super::config;
 use super::libraries::Libraries;
 use super::survey::{Strength, Survey};
 use qpguard_planner::program::Feature;
+use qpguard_planner::version::Version;
 use std::path::{Path, PathBuf};
 
-/// The library's name carries no version, but this module exists only from 1.18.
-const RECENT_MODULE: &str = "ucx/libuct_ib_mlx5.so.0";
 /// Every release exports the first. The second came with `^` in UCX_TLS, in 1.11.
 const LIST_PARSER: &str = "ucs_config_sscanf_array";
 const EXCLUSION_PARSER: &str = "ucs_config_sscanf_allow_list";
@@ -40,15 +39,45 @@ pub fn examine(survey: &mut Survey, library: Option<&Path>) {
 }
 
 fn note_age(survey: &mut Survey, library: &Path) {
-    let module = library.with_file_name(RECENT_MODULE);
-    survey.watch(&module);
-    if survey.failures.exists(&module) {
-        survey.add_feature(Feature::RecentUcx);
+    if let Some(upper_layer) = survey.elf(&library.with_file_name("libucp.so.0")) {
+        survey.program.ucx_release = upper_layer.constants().split('\0').find_map(release_in);
     }
     if let Some(elf) = survey.elf(library)
         && elf.has_export(LIST_PARSER)
         && !elf.has_export(EXCLUSION_PARSER)
     {
         survey.add_feature(Feature::UcxWithoutExclusions);
+    }
+}
+
+/// The library's name carries no release, but one of its strings is that. Other constants may run
+/// into the string's start.
+fn release_in(constant: &str) -> Option<Version> {
+    let before = constant.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
+    let digits = &constant[before.len()..];
+    let release = &digits[digits.find("1.")?..];
+    if release.split('.').count() != 3 || before.ends_with([' ', '-', '_', '/']) {
+        return None;
+    }
+    release.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_release_is_a_string_of_its_own() {
+        assert_eq!(release_in("\u{fffd}A1.13.1"), Some(Version::new(1, 13, 1)));
+        assert_eq!(release_in("1.22.0"), Some(Version::new(1, 22, 0)));
+        for other in [
+            "1.5",
+            "needs 1.10.0",
+            "/opt/rdma-1.2.3",
+            "127.0.0.1",
+            "11.0.0.1",
+        ] {
+            assert_eq!(release_in(other), None, "{other}");
+        }
     }
 }

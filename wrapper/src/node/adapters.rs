@@ -4,9 +4,9 @@ use super::cache::{self, Answer};
 use super::child;
 use qpguard_host::cgroup::{self, RdmaResource};
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
-use qpguard_host::verbs::{self, abi};
+use qpguard_host::verbs;
 use qpguard_host::{identity, preloads, variables};
-use qpguard_planner::fabric::{Adapter, Capabilities};
+use qpguard_planner::adapter::{Adapter, Capabilities};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ffi::OsStr;
@@ -31,6 +31,8 @@ pub fn describe(listed: &[SysfsAdapter], sysfs: &Sysfs) -> Vec<Adapter> {
         described.push(Adapter {
             name: adapter.name.clone(),
             capabilities: answers.get(&adapter.name).copied(),
+            device_driver: adapter.driver(),
+            bonded_ports: adapter.bonded_ports(sysfs),
             active_ports: adapter.active_ports().count() as u64,
             is_ethernet: adapter.active_ports().all(|port| port.is_ethernet)
                 && adapter.ports.iter().any(|port| port.is_ethernet),
@@ -53,8 +55,8 @@ pub fn publish(listed: &[SysfsAdapter]) {
 
 fn cache_key(listed: &[SysfsAdapter]) -> String {
     let boot = identity::boot_id();
-    let folders: Vec<_> = listed.iter().map(|adapter| &adapter.folder).collect();
-    format!("{boot:?} {folders:?}")
+    // A port tells its speed only while it is up, so the ports are part of this.
+    format!("{boot:?} {listed:?}")
 }
 
 /// An adapter's answer holds for the boot. One that gave none is asked again at each launch, since
@@ -135,15 +137,9 @@ fn query_with(names: &[&str], preload_list: Option<&OsStr>) -> Answers {
 pub fn query(names: &[String]) -> String {
     let mut answers = Answers::new();
     for name in names {
-        let Some(found) = verbs::query::adapter_named(name) else {
-            continue;
-        };
-        let capabilities = Capabilities {
-            max_qp: found.max_qp.try_into().unwrap_or(0),
-            vendor: Some(found.vendor_id),
-            has_xrc: Some(found.device_cap_flags & abi::DEVICE_XRC != 0),
-        };
-        answers.insert(name.clone(), capabilities);
+        if let Some(found) = verbs::query::adapter_named(name) {
+            answers.insert(name.clone(), found);
+        }
     }
     format!("\n{}\n", serde_json::json!(answers))
 }

@@ -7,8 +7,9 @@ use qpguard_host::cgroup::{self, RdmaLimit};
 use qpguard_host::ledger::{self, JobReport};
 use qpguard_host::sysfs::Sysfs;
 use qpguard_host::{failures, identity, netlink, psm, user_folders};
+use qpguard_planner::adapter::Adapter;
+use qpguard_planner::driver::Driver;
 use qpguard_planner::env::Env;
-use qpguard_planner::fabric::Adapter;
 use qpguard_planner::psm::supply::Unit;
 
 pub struct AdapterState {
@@ -100,7 +101,7 @@ impl Snapshot {
     fn qps_in_use(&self, adapter: &Adapter, by_kernel: Option<u64>) -> Option<u64> {
         let by_ledgers = qp_limit::held_by(self.jobs.iter().map(|job| &job.report), &adapter.name);
         // The kernel does not count QPs made through DEVX, which only mlx5 has.
-        let kernel_counts_all = by_kernel.is_some() && !adapter.name.starts_with("mlx5");
+        let kernel_counts_all = by_kernel.is_some() && adapter.driver() != Some(Driver::Mlx5);
         if kernel_counts_all || by_ledgers == 0 {
             return by_kernel;
         }

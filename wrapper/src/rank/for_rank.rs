@@ -47,7 +47,7 @@ pub fn prepare(
     };
     let decision = decide::decide(RankFacts {
         launch,
-        program: &program,
+        program: &setup.policy.applied_to(program.clone()),
         env: &start.env,
         setup,
         typed: &setup.as_typed(&start.typed.options),

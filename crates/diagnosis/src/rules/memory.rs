@@ -4,6 +4,7 @@ use crate::cause::{Cause, Confidence};
 use crate::evidence::Evidence;
 use crate::failure::{Attempt, Failure};
 use crate::finding::Finding;
+use qpguard_planner::driver::Driver;
 use qpguard_planner::text::{bytes, count};
 
 pub fn map_count(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
@@ -61,7 +62,7 @@ pub fn node_memory(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
 }
 
 pub fn mtt(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
-    if failure.errno != libc::ENOMEM || !failure.adapter.starts_with("mlx4") {
+    if failure.errno != libc::ENOMEM || evidence.driver_of(failure) != Some(Driver::Mlx4) {
         return None;
     }
     let covered = evidence.limits.mtt_bytes?;
@@ -91,7 +92,8 @@ pub fn mtt(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
 pub fn uar(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     /// No adapter's doorbell pages run out with fewer processes than this.
     const MANY: u64 = 32;
-    let opens_mlx5 = failure.attempt == Attempt::OpenDevice && failure.adapter.starts_with("mlx5");
+    let opens_mlx5 =
+        failure.attempt == Attempt::OpenDevice && evidence.driver_of(failure) == Some(Driver::Mlx5);
     let takes_a_uar = failure.attempt == Attempt::Uar || opens_mlx5;
     let open_contexts = evidence
         .usage_of(&failure.adapter)

@@ -1,6 +1,7 @@
 //! The leading fields of the libibverbs structures that we read. A test checks each public field
 //! and constant against the real headers.
 
+use qpguard_planner::driver::Driver;
 use qpguard_planner::text;
 use std::ffi::{CStr, c_int, c_void};
 
@@ -185,7 +186,8 @@ pub const DEVICE_XRC: u32 = 1 << 20;
 pub struct DeviceAttr {
     _firmware_and_sizes: [u64; 12],
     pub vendor_id: u32,
-    _part_and_revision: [u32; 2],
+    pub vendor_part_id: u32,
+    _revision: u32,
     pub max_qp: c_int,
     pub max_qp_wr: c_int,
     pub device_cap_flags: u32,
@@ -198,8 +200,30 @@ pub struct DeviceAttr {
     pub max_srq: c_int,
     pub max_srq_wr: c_int,
     pub max_srq_sge: c_int,
-    _ports: u32,
+    _partition_keys: u16,
+    _ack_delay: u8,
+    pub phys_port_cnt: u8,
 }
+
+impl DeviceAttr {
+    pub fn driver(&self) -> Option<Driver> {
+        Driver::of_part(self.vendor_id, Some(self.vendor_part_id))
+    }
+}
+
+/// `ibv_port_attr`, with room for all that any release writes.
+#[repr(C)]
+#[derive(Default)]
+pub struct PortAttr {
+    pub state: u32,
+    _limits_and_addresses: [u32; 10],
+    pub active_speed: u8,
+    _rest: [u32; 8],
+}
+
+pub const PORT_ACTIVE: u32 = 4;
+/// The bit of `active_speed` for NDR, which also stands for anything faster.
+pub const SPEED_NDR: u8 = 128;
 
 impl Device {
     pub fn name(&self) -> String {

@@ -7,12 +7,20 @@ use crate::job::{Job, MOST_RANKS, Placement};
 use crate::layout::Layout;
 use crate::program::Mpi;
 
+/// The MPI jobs that a launcher can start.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Starts {
+    AnyMpi,
+    /// Those of the libraries that it belongs to.
+    Only(&'static [Mpi]),
+    NoMpi,
+}
+
 #[derive(Debug)]
 pub struct Launcher {
     /// A word for the names of a job's files.
     pub name: &'static str,
-    /// The MPI libraries that it belongs to. Empty for one that can start any.
-    pub own_mpis: &'static [Mpi],
+    pub starts: Starts,
     /// How the names of the processes that start a node's ranks begin.
     pub daemons: &'static [&'static str],
     /// The variables that together tell one launch from the user's others.
@@ -90,6 +98,10 @@ impl Launcher {
             job,
             placement,
         })
+    }
+
+    pub fn starts_mpi(&self) -> bool {
+        self.starts != Starts::NoMpi
     }
 
     pub fn rank(&self, env: &Env) -> Option<u32> {

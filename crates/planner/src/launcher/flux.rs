@@ -1,12 +1,12 @@
 //! Flux. It gives no local count, so we know that only for a job of one node.
 
-use super::declaration::{Launcher, by_node_count, count};
+use super::declaration::{Launcher, Starts, by_node_count, count};
 use crate::env::Env;
 use crate::job::Job;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "flux",
-    own_mpis: &[],
+    starts: Starts::AnyMpi,
     daemons: &["flux-shell"],
     id_variables: &["FLUX_JOB_ID", "FLUX_URI"],
     rank_variables: &["FLUX_TASK_RANK"],

@@ -1,6 +1,6 @@
 //! Hydra, the mpirun of MPICH and its relatives. Its variables give no layout.
 
-use super::declaration::{Launcher, count};
+use super::declaration::{Launcher, Starts, count};
 use crate::env::Env;
 use crate::job::{Job, Unreached};
 use crate::layout::Layout;
@@ -8,7 +8,7 @@ use crate::program::Mpi;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "hydra",
-    own_mpis: &[Mpi::Mpich, Mpi::Intel],
+    starts: Starts::Only(&[Mpi::Mpich, Mpi::Intel]),
     daemons: &[PROXY],
     id_variables: &["I_MPI_HYDRA_UUID"],
     rank_variables: &["PMI_RANK", "PMI_ID"],

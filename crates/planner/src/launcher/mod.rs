@@ -6,14 +6,16 @@ pub mod hydra;
 mod mvapich;
 mod open_mpi;
 pub mod srun;
+mod torchrun;
 
-pub use declaration::{Launch, Launcher};
+pub use declaration::{Launch, Launcher, Starts};
 
 use crate::env::Env;
 
 /// Where the daemon cannot be seen, the order decides: under mpirun, Slurm's variables describe
 /// mpirun's daemons, and not the ranks.
 pub const ALL: &[&Launcher] = &[
+    &torchrun::LAUNCHER,
     &open_mpi::LAUNCHER,
     &mvapich::VERSION_2,
     &mvapich::VERSION_3,
@@ -33,7 +35,10 @@ pub fn innermost(
 ) -> Option<&'static Launcher> {
     let mut candidates = ALL.to_vec();
     candidates.retain(|launcher| (launcher.has_set_its_variables)(env));
+    // As `python -m torch.distributed.run`, torchrun has no name by which to know it.
+    let is_torchrun = candidates.first().is_some_and(|first| !first.starts_mpi());
     if candidates.len() > 1
+        && !is_torchrun
         && let Some(daemon) = nearest_daemon()
         && let Some(launcher) = candidates
             .iter()

@@ -1,6 +1,6 @@
 //! MVAPICH's mpirun_rsh, and the Hydra of MVAPICH2, which sets the same variables.
 
-use super::declaration::{Launcher, by_node_count, count};
+use super::declaration::{Launcher, Starts, by_node_count, count};
 use super::hydra;
 use crate::env::Env;
 use crate::job::{Job, Unreached};
@@ -9,7 +9,7 @@ use crate::program::Mpi;
 
 pub const VERSION_1: Launcher = Launcher {
     name: "mvapich",
-    own_mpis: &[Mpi::Mvapich1],
+    starts: Starts::Only(&[Mpi::Mvapich1]),
     daemons: &["mpispawn"],
     id_variables: &["MPIRUN_ID", "MPIRUN_HOST"],
     rank_variables: &["MPIRUN_RANK"],
@@ -23,7 +23,7 @@ pub const VERSION_1: Launcher = Launcher {
 
 pub const VERSION_2: Launcher = Launcher {
     name: "mvapich2",
-    own_mpis: &[Mpi::Mvapich2],
+    starts: Starts::Only(&[Mpi::Mvapich2]),
     daemons: &["mpispawn", hydra::PROXY],
     id_variables: &["MPDMAN_KVS_TEMPLATE"],
     rank_variables: &["MV2_COMM_WORLD_RANK", "PMI_RANK"],
@@ -37,7 +37,7 @@ pub const VERSION_2: Launcher = Launcher {
 
 /// MVAPICH 3.0 renamed the variables, and became a relative of today's MPICH.
 pub const VERSION_3: Launcher = Launcher {
-    own_mpis: &[Mpi::Mvapich2, Mpi::Mpich],
+    starts: Starts::Only(&[Mpi::Mvapich2, Mpi::Mpich]),
     rank_variables: &["MVP_COMM_WORLD_RANK", "PMI_RANK"],
     local_rank_variable: Some("MVP_COMM_WORLD_LOCAL_RANK"),
     has_set_its_variables: |env| env.has("MVP_COMM_WORLD_SIZE"),

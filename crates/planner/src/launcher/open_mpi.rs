@@ -1,13 +1,13 @@
 //! Open MPI's mpirun, 1.x to 5. Version 5 gives no node count.
 
-use super::declaration::{Launcher, by_node_count, count};
+use super::declaration::{Launcher, Starts, by_node_count, count};
 use crate::env::Env;
 use crate::job::{Job, Unreached};
 use crate::program::Mpi;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "ompi",
-    own_mpis: &[Mpi::OpenMpi],
+    starts: Starts::Only(&[Mpi::OpenMpi]),
     daemons: &["orted", "orterun", "prted", "prterun", "mpirun"],
     id_variables: &[
         "OMPI_MCA_orte_precondition_transports",

@@ -1,13 +1,13 @@
 //! Slurm's srun. Only the step's variables are used: the others can describe the whole allocation.
 
-use super::declaration::{Launcher, by_node_count, count};
+use super::declaration::{Launcher, Starts, by_node_count, count};
 use crate::env::Env;
 use crate::job::{Job, Unreached};
 use crate::layout::{Layout, NodeGroup};
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "srun",
-    own_mpis: &[],
+    starts: Starts::AnyMpi,
     daemons: &["slurmstepd"],
     id_variables: &[
         "SLURM_JOB_ID",

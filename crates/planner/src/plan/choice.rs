@@ -4,7 +4,7 @@ use super::outcome::{Estimate, Plan, Restraint, StackPlan};
 use super::request::Request;
 use crate::amounts::{Amounts, Resource};
 use crate::layout::Shape;
-use crate::stack::{Configuration, JobFacts, Offer};
+use crate::stack::{self, Configuration, Hazard, JobFacts, Offer};
 use crate::transport::Transport;
 
 pub fn plan(request: Request) -> Plan {
@@ -24,10 +24,12 @@ pub fn plan(request: Request) -> Plan {
 
 fn plan_with(facts: &JobFacts, request: Request) -> Plan {
     let shapes = request.shapes();
+    let limits = request.limits();
     let mut stacks = Vec::new();
     let mut excuses = Vec::new();
     for stack in request.stacks() {
-        let offer = (stack.offer)(facts);
+        let mut offer = (stack.offer)(facts);
+        offer.uncosted.extend(stack::uncosted_in_any_stack(facts));
         if let Some(wanted) = request.policy.transport
             && !offer.transports().contains(&wanted.value)
         {
@@ -35,7 +37,7 @@ fn plan_with(facts: &JobFacts, request: Request) -> Plan {
         }
         let mut stack_plan = unchanged(stack.name, &offer, &shapes, request);
         if facts.needs_alternatives {
-            choose(&mut stack_plan, offer, &shapes, request);
+            choose(&mut stack_plan, offer, &shapes, limits, request);
         }
         stacks.push(stack_plan);
     }
@@ -52,7 +54,7 @@ fn plan_with(facts: &JobFacts, request: Request) -> Plan {
         ));
     }
     Plan {
-        limits: request.fabric.limits,
+        limits,
         stacks,
         is_guess: request.is_guess(),
         missing_transport,
@@ -74,17 +76,28 @@ fn describe_lack(stack: &str, offer: &Offer, wanted: Transport) -> String {
         .into_iter()
         .map(Transport::name)
         .collect();
+    if available.is_empty() {
+        return format!("{text}, or any other choice of transport");
+    }
     format!("{text}; it has {}", available.join(", "))
 }
 
-fn estimate(configuration: Configuration, shapes: &[Shape], request: Request) -> Estimate {
+fn estimate(
+    configuration: Configuration,
+    offer: &Offer,
+    shapes: &[Shape],
+    request: Request,
+) -> Estimate {
     let demand = configuration.model.worst_demand(shapes);
-    let mut allowance = demand;
+    let mut allowance = configuration.to_judge(demand);
     if request.fabric.has_memory_budget {
         let most_local = shapes.iter().map(|shape| shape.local).max().unwrap_or(0);
         allowance.memory = demand
             .memory
             .saturating_add(configuration.unbounded_memory * most_local);
+    } else if !offer.uncosted.is_empty() {
+        // Shorter queues may have cut the memory to a tenth, so our figure is no ground for a change.
+        allowance.memory = 0;
     }
     Estimate {
         configuration,
@@ -101,22 +114,22 @@ fn unchanged(stack: &'static str, offer: &Offer, shapes: &[Shape], request: Requ
     };
     StackPlan {
         stack,
-        before: estimate(current, shapes, request),
+        before: estimate(current, offer, shapes, request),
         change: None,
         restraint: None,
         alternatives: Vec::new(),
         users_setting: offer.pinned_by.clone(),
         problems: offer.problems.clone(),
+        uncosted: offer.uncosted.clone(),
     }
 }
 
 /// Fills in the plan's alternatives, and its change or the reason for making none.
-fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], request: Request) {
-    let limits = request.fabric.limits;
+fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], limits: Amounts, request: Request) {
     let transports = offer.transports();
     let mut candidates = vec![plan.before.clone()];
-    for alternative in offer.alternatives {
-        candidates.push(estimate(alternative, shapes, request));
+    for alternative in &offer.alternatives {
+        candidates.push(estimate(alternative.clone(), &offer, shapes, request));
     }
     let (other_stacks, mut candidates): (Vec<_>, Vec<_>) = candidates
         .into_iter()
@@ -132,9 +145,20 @@ fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], request: Request
         .policy
         .transport
         .filter(|wanted| transports.contains(&wanted.value));
-    let is_allowed = |candidate: &Estimate| match wanted {
-        Some(wanted) => candidate.configuration.transport == wanted.value,
-        None => candidate.configuration.is_low_risk || *candidate == plan.before,
+    // The default budget is only a guess at what the program leaves over, and UD is slow.
+    let lacks_only_memory = Amounts {
+        memory: 0,
+        ..plan.before.allowance
+    }
+    .fits(limits);
+    let may_take_ud = request.fabric.has_memory_budget || !lacks_only_memory;
+    let is_allowed = |candidate: &Estimate| {
+        let way = &candidate.configuration;
+        match wanted {
+            Some(wanted) => way.transport == wanted.value,
+            None if *candidate == plan.before => true,
+            None => way.is_low_risk && (may_take_ud || way.hazard() != Some(Hazard::Datagrams)),
+        }
     };
     candidates.retain(is_allowed);
     let Some(mut remedy) = best(candidates.iter(), limits).filter(|best| *best != plan.before)

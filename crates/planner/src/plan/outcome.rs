@@ -1,8 +1,7 @@
 //! The planner's output.
 
-use crate::amounts::Amounts;
-use crate::job::{MOST_RANKS, Unreached};
-use crate::layout::Shape;
+use crate::amounts::{Amounts, Resource};
+use crate::job::Unreached;
 use crate::settings::JobSettings;
 use crate::stack::{Configuration, Hazard};
 use crate::transport::Transport;
@@ -13,34 +12,14 @@ pub struct Estimate {
     pub configuration: Configuration,
     /// On the worst node, if every rank talks to every rank.
     pub demand: Amounts,
-    /// The demand, and room for what the configuration leaves unbounded.
+    /// What is held against the limits: the demand, and room for what the configuration leaves
+    /// unbounded.
     pub allowance: Amounts,
 }
 
 impl Estimate {
     pub fn fits(&self, limits: Amounts) -> bool {
         self.allowance.fits(limits)
-    }
-
-    /// The most ranks with which the configuration fits, on full nodes like `node`. That is
-    /// `MOST_RANKS` or more if any size fits.
-    pub fn largest_job(&self, limits: Amounts, node: Shape) -> u64 {
-        let mut nodes_that_fit = 0;
-        let mut too_many = MOST_RANKS.div_ceil(node.local) + 1;
-        while too_many - nodes_that_fit > 1 {
-            let nodes = nodes_that_fit.midpoint(too_many);
-            let shape = Shape {
-                ranks: nodes * node.local,
-                nodes,
-                ..node
-            };
-            if self.configuration.model.demand(shape).fits(limits) {
-                nodes_that_fit = nodes;
-            } else {
-                too_many = nodes;
-            }
-        }
-        nodes_that_fit * node.local
     }
 }
 
@@ -65,11 +44,19 @@ pub struct StackPlan {
     pub users_setting: Option<String>,
     /// Faults in the user's settings.
     pub problems: Vec<String>,
+    /// The user's settings that change the cost by an amount that we do not know, as `NAME=VALUE`.
+    pub uncosted: Vec<String>,
 }
 
 impl StackPlan {
     pub fn after(&self) -> &Estimate {
         self.change.as_ref().unwrap_or(&self.before)
+    }
+
+    /// One that `--transport` can ask for.
+    pub fn alternative_that_fits(&self, limits: Amounts) -> Option<&Estimate> {
+        let serves = |way: &&Estimate| way.fits(limits) && !way.configuration.is_other_stack;
+        self.alternatives.iter().find(serves)
     }
 }
 
@@ -118,6 +105,14 @@ impl Plan {
             Transport::Dc
         } else {
             Transport::Ud
+        })
+    }
+
+    /// Whether it changes a stack that is short of memory.
+    pub fn is_changed_for_memory(&self) -> bool {
+        self.stacks.iter().any(|stack| {
+            let allowance = stack.before.allowance;
+            stack.change.is_some() && !allowance.fits_in(Resource::Memory, self.limits)
         })
     }
 

@@ -1,5 +1,6 @@
 //! The planner's input.
 
+use crate::amounts::Amounts;
 use crate::env::Env;
 use crate::fabric::Fabric;
 use crate::job::{Job, Unreached};
@@ -50,21 +51,22 @@ impl<'a> Request<'a> {
 
     /// The stacks with QPs that the job may use.
     pub fn stacks(self) -> Vec<&'static Stack> {
-        if let Some(named) = self.policy.stack {
-            return match named.family {
-                Family::Verbs(stack) => vec![stack],
-                Family::Contexts(_) | Family::Nccl => Vec::new(),
-            };
-        }
-        if self.program.links_psm() {
+        if self.launcher.is_some_and(|launcher| !launcher.starts_mpi()) {
             return Vec::new();
         }
-        let facts = self.facts();
-        stack::ALL
-            .iter()
-            .copied()
-            .filter(|stack| (stack.may_be_used)(&facts))
-            .collect()
+        match self.policy.stack.map(|named| named.family) {
+            Some(Family::Verbs(stack)) => vec![stack],
+            Some(Family::Contexts(_) | Family::Nccl(_)) => Vec::new(),
+            _ if self.program.links_psm() => Vec::new(),
+            _ => stack::in_use(&self.facts()),
+        }
+    }
+
+    /// Those of the fullest node.
+    pub fn limits(self) -> Amounts {
+        let shapes = self.layout().shapes(self.job.ranks);
+        let most_local = shapes.iter().map(|shape| shape.local).max();
+        self.fabric.limits_for(most_local.unwrap_or(1))
     }
 
     /// `--ranks-per-node` outranks the launcher.

@@ -6,6 +6,7 @@ use super::request::Request;
 use crate::fabric::{Fabric, Stated};
 use crate::job::{Job, Unreached};
 use crate::layout::Layout;
+use crate::memory_budget::MemoryBudget;
 use crate::policy::{Policy, Wanted};
 use crate::stack::testing::TestJob;
 use crate::transport::Transport;
@@ -64,9 +65,11 @@ fn a_job_that_fits_is_left_alone() {
     assert!(plan.fits_as_it_is());
     assert_eq!(settings(&plan), "");
     assert_eq!(
-        plan.stacks[0]
-            .before
-            .largest_job(plan.limits, TestJob::new(1792, 28).shape),
+        super::largest::with(
+            &plan.stacks[0].before.configuration,
+            plan.limits,
+            TestJob::new(1792, 28).shape
+        ),
         2240
     );
 }
@@ -163,6 +166,7 @@ fn a_hazard_to_the_program_rules_a_change_out_unless_the_transport_is_typed() {
         ),
     ] {
         let mut test = cluster(ranks, if stack == "ucx" { 2000 } else { 262_144 });
+        test.fabric.default_memory = Some(MemoryBudget::half_of(64 << 30, 28));
         assert_ne!(settings(&plan_for(&test, &over(stack))), "");
 
         test.program.features.insert(feature);
@@ -176,4 +180,16 @@ fn a_hazard_to_the_program_rules_a_change_out_unless_the_transport_is_typed() {
         }
         assert_ne!(settings(&plan_for(&test, &wanting(cure, true, stack))), "");
     }
+}
+
+#[test]
+fn only_a_stated_memory_budget_moves_a_job_to_ud() {
+    let mut test = cluster(1792, 262_144);
+    test.fabric.default_memory = Some(MemoryBudget::half_of(4 << 30, 28));
+    let by_default = plan_for(&test, &over("ucx"));
+    assert!(by_default.is_unfit() && settings(&by_default).is_empty());
+
+    test.fabric.limits.memory = by_default.limits.memory;
+    test.fabric.has_memory_budget = true;
+    assert!(settings(&plan_for(&test, &over("ucx"))).contains("^dc_mlx5,rc_mlx5,rc_verbs"));
 }

@@ -32,6 +32,12 @@ impl Cores {
         self.all * self.threads_each
     }
 
+    /// The most ranks to expect on such a node. Hardly any job fills the threads of a large one.
+    pub fn most_ranks(self) -> u64 {
+        const MOST_ON_THREADS: u64 = 192;
+        self.all.max(self.cpus().min(MOST_ON_THREADS))
+    }
+
     /// The cores of a job that has `local_ranks` of its `ranks` here. Under SMT a scheduler's CPU
     /// may be a thread or a core. Taking it for a thread never starves a neighbour.
     pub fn owned(self, ranks: u64, local_ranks: u64, env: &Env, allocation: Allocation) -> u64 {

@@ -1,7 +1,7 @@
 //! All that a stack's model may go by, and the questions that several stacks ask of it.
 
 use crate::fabric::Fabric;
-use crate::launcher::Launcher;
+use crate::launcher::{Launcher, Starts};
 use crate::program::{Component, Feature, Mpi, Netmod, Program};
 use crate::user_settings::{UserSettings, admits};
 use crate::version::Version;
@@ -44,12 +44,12 @@ impl JobFacts<'_> {
     /// Whether the launcher, like srun, says nothing about which MPI it starts.
     pub fn launcher_starts_any_mpi(&self) -> bool {
         self.launcher
-            .is_none_or(|launcher| launcher.own_mpis.is_empty())
+            .is_none_or(|launcher| launcher.starts == Starts::AnyMpi)
     }
 
     pub fn launcher_belongs_to(&self, mpi: Mpi) -> bool {
-        self.launcher
-            .is_some_and(|launcher| launcher.own_mpis.contains(&mpi))
+        let starts = self.launcher.map(|launcher| launcher.starts);
+        matches!(starts, Some(Starts::Only(own)) if own.contains(&mpi))
     }
 
     pub fn launcher_can_start(&self, mpi: Mpi) -> bool {
@@ -64,8 +64,28 @@ impl JobFacts<'_> {
             .find_map(|name| self.settings.get(name))
         {
             Some(chosen) => Netmod::named(chosen) == Some(netmod),
-            None => self.program.default_netmod == Some(netmod),
+            None => self.default_netmod() == Some(netmod),
         }
+    }
+
+    /// For `--stack mpich`, it is the one that a site would build for its adapters.
+    fn default_netmod(&self) -> Option<Netmod> {
+        let is_assumed = self.stated.is_some_and(|stated| stated.name == MPICH);
+        if self.program.default_netmod.is_some() || !is_assumed {
+            return self.program.default_netmod;
+        }
+        if self.fabric.is_mellanox() == Some(false) || self.settings.has("FI_PROVIDER") {
+            return Some(Netmod::Ofi);
+        }
+        Some(Netmod::Ucx)
+    }
+
+    pub fn is_open_mpi_5(&self) -> bool {
+        self.is_from(Mpi::OpenMpi, Version::new(5, 0, 0))
+    }
+
+    pub fn is_from(&self, mpi: Mpi, first: Version) -> bool {
+        self.program.mpi == mpi && self.program.version.is_some_and(|found| found >= first)
     }
 
     /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
@@ -101,5 +121,6 @@ impl JobFacts<'_> {
     }
 }
 
-/// The name of Intel MPI's stack, which other stacks need to know too.
+// The values of `--stack` that several stacks need to know.
 pub const INTEL_MPI: &str = "intelmpi";
+pub const MPICH: &str = "mpich";

@@ -1,10 +1,10 @@
 //! Intel MPI. From 2019 it runs on libfabric. Its own `mlx` provider is UCX with a list of
-//! transports that Intel chooses, which admits only RC in every run that we have seen.
+//! transports that Intel chooses, by the job's size.
 
 use super::declaration::Stack;
 use super::facts::{INTEL_MPI, JobFacts};
 use super::offer::{Configuration, Offer};
-use super::{libfabric, psm3, ucx};
+use super::{libfabric, ucx};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::env::Variable;
 use crate::transport::Transport;
@@ -18,6 +18,7 @@ pub const STACK: Stack = Stack {
         "I_MPI_DAPL_",
         "I_MPI_OFI_",
         "I_MPI_ROOT",
+        "I_MPI_THREAD_SPLIT",
         "I_MPI_HYDRA_UUID",
     ],
     device_variables: &[ucx::DEVICES, "FI_MLX_DEVICES"],
@@ -30,9 +31,10 @@ const MLX_TLS: &str = "FI_MLX_TLS";
 const DAPL_UD: &str = "I_MPI_DAPL_UD";
 
 fn may_be_used(facts: &JobFacts) -> bool {
-    if !facts.is_intel_mpi() {
-        return false;
-    }
+    facts.is_intel_mpi() && takes_mlx(facts)
+}
+
+fn takes_mlx(facts: &JobFacts) -> bool {
     match libfabric::providers(facts) {
         Some(list) => admits(Some(list), &["mlx"]),
         // Unless asked for, mlx is taken only on a Mellanox adapter.
@@ -41,36 +43,50 @@ fn may_be_used(facts: &JobFacts) -> bool {
 }
 
 fn offer(facts: &JobFacts) -> Offer {
-    let providers = libfabric::providers(facts);
     if facts
         .stated_version()
         .is_some_and(|version| version.major < 2019)
     {
         over_dapl(facts)
-    } else if admits(providers, &["mlx"]) {
+    } else if takes_mlx(facts) {
         over_mlx(facts)
-    } else if admits(providers, &["psm3"]) {
-        (psm3::STACK.offer)(facts)
     } else {
         (libfabric::STACK.offer)(facts)
     }
 }
 
+/// Intel's list of transports for up to so many ranks. It is the same from 2021.6 to 2021.19.
+const INTELS_LISTS: [(u64, &str); 3] = [
+    (256, "rc,sm,self"),
+    (4864, "dc,sm,self"),
+    (u64::MAX, "ud,sm,self"),
+];
+
 fn over_mlx(facts: &JobFacts) -> Offer {
-    const INTELS_LIST: &str = "rc,sm,self";
     let settings = facts.settings;
     // UCX's own variable outranks Intel's.
-    let variable = if settings.has(ucx::TLS) {
-        ucx::TLS
-    } else {
-        MLX_TLS
-    };
-    let mut offer = ucx::offer_under(facts, Some(settings.get(variable).unwrap_or(INTELS_LIST)));
-    offer.pinned_by = settings.describe(variable);
-    for alternative in &mut offer.alternatives {
-        if alternative.is_low_risk {
-            alternative.variables.push(Variable::new(MLX_TLS, "all"));
+    for variable in [ucx::TLS, MLX_TLS] {
+        if let Some(list) = settings.get(variable) {
+            return Offer {
+                pinned_by: settings.describe(variable),
+                ..ucx::offer_under(facts, Some(list))
+            };
         }
+    }
+    let [.., for_largest] = INTELS_LISTS;
+    let fitting = INTELS_LISTS.into_iter().find(|row| facts.ranks <= row.0);
+    let (most_ranks, list) = fitting.unwrap_or(for_largest);
+
+    let mut offer = ucx::offer_under(facts, Some(list));
+    offer.current.most_ranks = Some(most_ranks).filter(|most| *most < u64::MAX);
+    if offer.current.transport == Transport::Rc {
+        let mut large_job = ucx::large_job(facts);
+        large_job.variables.push(Variable::new(MLX_TLS, "all"));
+        offer.alternatives.insert(0, large_job);
+    }
+    // This is what Intel takes for a still larger job.
+    for alternative in &mut offer.alternatives {
+        alternative.is_low_risk |= alternative.transport == Transport::Ud;
     }
     offer
 }
@@ -103,6 +119,7 @@ fn dapl_model(qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory: Formula::fixed(32 * MIB),
+        ..Model::default()
     }
 }
 
@@ -117,12 +134,17 @@ mod tests {
     }
 
     #[test]
-    fn the_mlx_provider_stays_on_rc_at_any_size_until_its_list_is_widened() {
-        assert_eq!(job("2021").qps_a_rank(&STACK), 1024 + 1);
+    fn the_mlx_provider_leaves_rc_by_intels_own_table() {
+        let of_size = |ranks| TestJob::new(ranks, 32).linked_to(Mpi::Intel, "2021", &[]);
+        let labels = [256, 257, 4864, 4865].map(|ranks| of_size(ranks).offer(&STACK).current.label);
+        assert_eq!(labels, ["RC", "DC", "DC", "UD"]);
+        assert_eq!(of_size(256).qps_a_rank(&STACK), 256 + 2);
         assert_eq!(
-            job("2021").low_risk_changes(&STACK),
-            ["UCX_NUM_EPS=257 FI_MLX_TLS=all"]
+            of_size(256).low_risk_changes(&STACK)[0],
+            "UCX_NUM_EPS=257 FI_MLX_TLS=all"
         );
+        let kept = of_size(8192).with("FI_MLX_TLS=rc,sm,self");
+        assert_eq!(kept.qps_a_rank(&STACK), 8192 + 2);
     }
 
     #[test]

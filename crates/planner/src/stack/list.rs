@@ -1,8 +1,10 @@
 //! Every stack, and the value of `--stack`, which names one.
 
 use super::declaration::Stack;
-use super::facts::StatedStack;
-use super::{intel_mpi, libfabric, mvapich1, mvapich2, mxm, openib, psm3, ucx};
+use super::facts::{MPICH, StatedStack};
+use super::{intel_mpi, libfabric, mvapich1, mvapich2, mxm, openib, ucx};
+use crate::nccl;
+use crate::program::{Mpi, Program};
 use crate::psm_library::Library;
 use crate::version::{NotAVersion, Version};
 use serde::{Deserialize, Serialize};
@@ -18,7 +20,9 @@ pub const ALL: &[&Stack] = &[
     &mvapich1::STACK,
     &mvapich2::STACK,
     &intel_mpi::STACK,
-    &psm3::STACK,
+    &libfabric::PSM3,
+    &libfabric::EFA,
+    &libfabric::CXI,
 ];
 
 /// Whether some stack's plan can depend on a variable of this name.
@@ -33,15 +37,19 @@ pub fn is_setting(name: &str) -> bool {
 pub enum Family {
     Verbs(&'static Stack),
     Contexts(Library),
-    /// Its demand cannot be modelled, and it has no transport to switch to.
-    Nccl,
+    /// It has no transport to switch to.
+    Nccl(nccl::Library),
+    // These two choose among the other stacks.
+    OpenMpi,
+    Mpich,
 }
 
 impl Family {
     pub fn all() -> Vec<Self> {
         let mut all: Vec<Self> = ALL.iter().copied().map(Self::Verbs).collect();
         all.extend(Library::ALL.map(Self::Contexts));
-        all.push(Self::Nccl);
+        all.extend([nccl::Library::Nccl, nccl::Library::Rccl].map(Self::Nccl));
+        all.extend([Self::OpenMpi, Self::Mpich]);
         all
     }
 
@@ -53,12 +61,18 @@ impl Family {
         match self {
             Self::Verbs(stack) => stack.name,
             Self::Contexts(library) => library.name(),
-            Self::Nccl => "nccl",
+            Self::Nccl(library) => library.name(),
+            Self::OpenMpi => "openmpi",
+            Self::Mpich => MPICH,
         }
     }
 
     pub fn is_over_libfabric(self) -> bool {
-        matches!(self, Self::Verbs(stack) if stack.is_over_libfabric)
+        match self {
+            Self::Verbs(stack) => stack.is_over_libfabric,
+            Self::OpenMpi | Self::Mpich => true,
+            Self::Contexts(_) | Self::Nccl(_) => false,
+        }
     }
 }
 
@@ -71,6 +85,15 @@ pub struct NamedStack {
 }
 
 impl NamedStack {
+    /// The program as this name describes it.
+    pub fn applied_to(self, program: Program) -> Program {
+        match self.family {
+            Family::OpenMpi => program.taken_for(Mpi::OpenMpi, self.version),
+            Family::Mpich => program.taken_for(Mpi::Mpich, self.version),
+            _ => program,
+        }
+    }
+
     pub(crate) fn stated(self) -> StatedStack {
         StatedStack {
             name: self.family.name(),

@@ -4,6 +4,7 @@
 
 mod declaration;
 mod facts;
+mod in_use;
 pub mod intel_mpi;
 pub mod libfabric;
 mod list;
@@ -11,14 +12,14 @@ mod mvapich1;
 mod mvapich2;
 mod mxm;
 mod offer;
+mod open_mpi;
 pub mod openib;
-mod psm3;
 #[cfg(test)]
 pub(crate) mod testing;
 mod ucx;
-mod ucx_tls;
 
 pub use declaration::Stack;
 pub use facts::JobFacts;
+pub use in_use::{in_use, uncosted_in_any_stack};
 pub use list::{ALL, Family, NamedStack, is_setting};
 pub use offer::{Configuration, Hazard, Offer};

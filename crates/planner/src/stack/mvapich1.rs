@@ -100,6 +100,7 @@ fn model(qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory: Formula::fixed(24 * MIB).plus(16 * KIB, Per::RemotePeer),
+        ..Model::default()
     }
 }
 

@@ -277,6 +277,7 @@ fn model(qps: Formula, fixed_memory: u64) -> Model {
         qps,
         other_objects: Formula::fixed(12),
         memory: Formula::fixed(fixed_memory).plus(16 * KIB, Per::RemotePeer),
+        ..Model::default()
     }
 }
 

@@ -71,6 +71,7 @@ fn model(qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory: Formula::fixed(64 * MIB),
+        ..Model::default()
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a stack tells the planner: how it will run, and how else it could.
 
+use crate::amounts::Amounts;
 use crate::cost::Model;
 use crate::env::Variable;
 use crate::program::{Feature, Program};
@@ -14,6 +15,10 @@ pub struct Configuration {
     /// The variables that select it.
     pub variables: Vec<Variable>,
     pub model: Model,
+    /// The size above which the library leaves it by itself, if it does.
+    pub most_ranks: Option<u64>,
+    /// Whether its QPs are so few and so exactly known that they may take the whole limit.
+    pub needs_no_margin: bool,
     /// What a rank may register beyond the model, where nothing bounds it.
     pub unbounded_memory: u64,
     pub drawback: &'static str,
@@ -26,12 +31,32 @@ pub struct Configuration {
 }
 
 impl Configuration {
+    pub fn without_qps(label: &str) -> Self {
+        Self {
+            label: label.into(),
+            transport: Transport::Auto,
+            ..Self::default()
+        }
+    }
+
+    /// The amounts to hold against the limits, for a demand of its own.
+    pub fn to_judge(&self, demand: Amounts) -> Amounts {
+        if self.needs_no_margin {
+            return demand.without_margin_on_qps();
+        }
+        demand
+    }
+
+    pub fn hazard(&self) -> Option<Hazard> {
+        match self.transport {
+            Transport::Ud | Transport::Hybrid => Some(Hazard::Datagrams),
+            _ => self.hazard,
+        }
+    }
+
     /// The harm that moving to this configuration could do to this program.
     pub fn hazard_to(&self, program: &Program) -> Option<Hazard> {
-        let hazard = match self.transport {
-            Transport::Ud | Transport::Hybrid => Hazard::Datagrams,
-            _ => self.hazard?,
-        };
+        let hazard = self.hazard()?;
         let victim = match hazard {
             Hazard::Datagrams => Feature::OneSidedCalls,
             Hazard::SharedReceives => Feature::Daos,
@@ -86,6 +111,8 @@ pub struct Offer {
     pub pinned_by: Option<String>,
     /// Faults in the user's settings.
     pub problems: Vec<String>,
+    /// The user's settings that change the cost by an amount that we do not know, as `NAME=VALUE`.
+    pub uncosted: Vec<String>,
 }
 
 impl Offer {

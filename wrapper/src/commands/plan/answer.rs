@@ -91,3 +91,7 @@ pub fn line_to_paste(arguments: &PlanArguments, options: &[String]) -> String {
     }
     line
 }
+
+pub fn row(label: &str, content: &str) -> String {
+    format!("  {label:<12}{content}\n")
+}

@@ -8,12 +8,13 @@ use crate::config::site::Place;
 use crate::detect::{self, Subject};
 use crate::node::adapters;
 use crate::{exit, output};
-use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{psm, variables};
+use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
+use qpguard_host::{memory, psm, variables};
 use qpguard_planner::env::Env;
 use qpguard_planner::fabric::Fabric;
 use qpguard_planner::job::Job;
 use qpguard_planner::layout::Layout;
+use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::Request;
 use qpguard_planner::program::Program;
 use serde_json::json;
@@ -48,18 +49,26 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
     let sysfs = Sysfs::of(&env);
     let listed = sysfs.adapters().unwrap_or_default();
     // A job that is described in full may be for another cluster than this machine's.
-    let is_for_here = setup.stated.devinfo.is_none() && setup.stated.max_qps.is_none();
-    let adapters = if is_for_here {
-        adapters::describe(&listed, &sysfs)
-    } else {
-        Vec::new()
-    };
+    let is_for_here = setup.stated.devinfo.is_none() && arguments.options.options.max_qps.is_none();
+    let mut fabric = Fabric::of(&setup.stated, &[]);
+    let mut uar_supply = None;
+    if is_for_here && !listed.is_empty() {
+        fabric = Fabric::of(&setup.stated, &adapters::describe(&listed, &sysfs));
+        let usable = usable_memory(local, &env, &sysfs);
+        fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, local));
+        let is_up = |adapter: &&SysfsAdapter| adapter.active_ports().next().is_some();
+        let supplies = listed
+            .iter()
+            .filter(is_up)
+            .filter_map(SysfsAdapter::doorbell_pages);
+        uar_supply = supplies.min();
+    }
     let request = Request {
         job: &Job::new(arguments.ranks, Layout::RanksPerNode(local)),
         launcher: None,
-        program: &program,
+        program: &setup.policy.applied_to(program),
         env: &env,
-        fabric: &Fabric::of(&setup.stated, &adapters),
+        fabric: &fabric,
         policy: &setup.policy,
     };
 
@@ -68,8 +77,18 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
         Some(library) => {
             contexts::answer(library, request, arguments, &setup.options, units, &sysfs)
         }
-        None => transports::answer(request, arguments, &setup.options),
+        None => transports::answer(request, arguments, &setup.options, uar_supply),
     }
+}
+
+/// Our own cgroup says nothing of the job if it is a login's, or that of a smaller Slurm job.
+fn usable_memory(local_ranks: u64, env: &Env, sysfs: &Sysfs) -> Option<u64> {
+    let cpus_here: Option<u64> = env.parse("SLURM_CPUS_ON_NODE");
+    let is_in_other_schedulers_job = env.has("PBS_JOBID") || env.has("SGE_JOB_SPOOL_DIR");
+    if is_in_other_schedulers_job || cpus_here.is_some_and(|cpus| cpus >= local_ranks) {
+        return memory::usable(sysfs);
+    }
+    memory::of_node()
 }
 
 fn load_setup(arguments: &PlanArguments, env: &Env) -> Result<Setup, PlanError> {
@@ -105,8 +124,11 @@ fn program(arguments: &PlanArguments, setup: &Setup, env: &Env) -> Result<Progra
     if setup.policy.stack.is_none() {
         return Err(PlanError::NoStack);
     }
+    // The installation whose tools are on the PATH is most likely the job's.
+    let here = detect::program(Subject::Nothing, env);
     Ok(Program {
-        file_settings: detect::program(Subject::Nothing, env).file_settings,
+        file_settings: here.file_settings,
+        ucx_release: here.ucx_release,
         ..Program::default()
     })
 }

@@ -25,7 +25,7 @@ pub fn library_to_plan(
     match request.policy.stack.map(|named| named.family) {
         Some(Family::Contexts(library)) => return Some(library),
         Some(family) if has_contexts && family.is_over_libfabric() => return Some(Library::Psm2),
-        None if is_for_here || has_contexts => {}
+        None | Some(Family::OpenMpi | Family::Mpich) if is_for_here || has_contexts => {}
         _ => return None,
     }
     // The library of this node's adapter, of the one that `--contexts` implies, or that the

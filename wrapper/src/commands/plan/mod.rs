@@ -3,6 +3,9 @@
 mod answer;
 mod command;
 mod contexts;
+mod findings;
+mod heading;
+mod nccl;
 mod stack_report;
 mod transports;
 

@@ -1,25 +1,20 @@
 //! One stack's part of a plan, as text and as JSON.
 
-use super::answer::{bar, variables_as_json};
+use super::answer::{bar, row, variables_as_json};
+use super::findings::Findings;
 use crate::quote;
 use qpguard_planner::amounts::{Amounts, Resource, UNLIMITED};
 use qpguard_planner::job::MOST_RANKS;
-use qpguard_planner::layout::Shape;
-use qpguard_planner::plan::{Estimate, Restraint, StackPlan};
+use qpguard_planner::plan::{Estimate, Restraint, StackPlan, largest};
 use qpguard_planner::settings::NodeSettings;
+use qpguard_planner::stack::Stack;
 use qpguard_planner::text::{self, bytes, count, plural};
 use serde_json::{Value, json};
 
-const BARS: [(&str, Resource); 3] = [
-    ("queue pairs", Resource::Qps),
-    ("memory", Resource::Memory),
-    ("cgroup", Resource::Objects),
-];
-
 pub struct StackReport<'a> {
+    pub stack: &'static Stack,
     pub plan: &'a StackPlan,
-    pub limits: Amounts,
-    pub shape: Shape,
+    pub findings: &'a Findings<'a>,
     pub unpinning: &'a NodeSettings,
 }
 
@@ -29,7 +24,12 @@ impl StackReport<'_> {
         if let Some(change) = &self.plan.change {
             text += &self.section("under qpguard", change);
         }
-        if !self.plan.before.demand.fits_in(Resource::Qps, self.limits) {
+        if !self
+            .plan
+            .before
+            .allowance
+            .fits_in(Resource::Qps, self.limits())
+        {
             text += &row(
                 "note",
                 "this is not memlock: raising `ulimit -l` adds no queue pair",
@@ -48,32 +48,25 @@ impl StackReport<'_> {
         let way = &estimate.configuration;
         let demand = estimate.demand;
         let mut text = format!("\n{} {title}: {}\n", self.plan.stack, way.label);
-        for (name, resource) in BARS {
-            let limit = self.limits.get(resource);
-            if limit != UNLIMITED {
-                let bar = bar(demand.get(resource), limit);
-                let percent = demand.share(resource, self.limits) * 100.0;
-                text += &row(
-                    name,
-                    &format!("{bar} {} ({percent:.0}%)", demand.show(resource)),
-                );
-            }
-        }
-        text += &row("arithmetic", &way.model.qps.arithmetic(self.shape));
-        if demand.fits(self.limits) && !estimate.fits(self.limits) {
+        let Some(arithmetic) = way.model.arithmetic(self.findings.shape) else {
+            return text + &row("queue pairs", "none");
+        };
+        text += &self.budgets(estimate);
+        text += &row("arithmetic", &arithmetic);
+        if demand.fits(self.limits()) && !estimate.fits(self.limits()) {
             let unbounded = bytes(estimate.allowance.memory - demand.memory);
             text += &row(
                 "but",
                 &format!("queued sends have no bound, and could take {unbounded}"),
             );
         }
-        let largest = match estimate.largest_job(self.limits, self.shape) {
+        let largest = match self.largest_job(estimate) {
             0 => "none at this many ranks a node".into(),
             MOST_RANKS.. => "any size".into(),
             ranks => format!(
                 "{} on {}",
                 plural(ranks, "rank"),
-                plural(ranks / self.shape.local, "node")
+                plural(ranks / self.findings.shape.local, "node")
             ),
         };
         text += &row("largest job", &largest);
@@ -84,6 +77,49 @@ impl StackReport<'_> {
             );
         }
         text
+    }
+
+    fn budgets(&self, estimate: &Estimate) -> String {
+        let (demand, limits) = (estimate.demand, self.limits());
+        let against = |demand: u64, shown: String, limit: u64| {
+            if limit == UNLIMITED {
+                return shown;
+            }
+            let percent = demand as f64 / limit.max(1) as f64 * 100.0;
+            format!("{} {shown} ({percent:.0}%)", bar(demand, limit))
+        };
+        let mut text = row(
+            "queue pairs",
+            &against(demand.qps, count(demand.qps), limits.qps),
+        );
+        let on_node = against(demand.memory, bytes(demand.memory), limits.memory);
+        let for_rank = bytes(demand.memory / self.findings.shape.local);
+        text += &row(
+            "memory",
+            &format!("{on_node} on a node, and {for_rank} for a rank"),
+        );
+        if limits.objects != UNLIMITED {
+            text += &row(
+                "cgroup",
+                &against(demand.objects, count(demand.objects), limits.objects),
+            );
+        }
+        if let Some(uars) = self.findings.uars(estimate) {
+            let supply = self.findings.uar_supply.unwrap_or(UNLIMITED);
+            text += &row("UARs", &against(uars, count(uars), supply));
+        }
+        text
+    }
+
+    fn limits(&self) -> Amounts {
+        self.findings.plan.limits
+    }
+
+    fn largest_job(&self, estimate: &Estimate) -> u64 {
+        if *estimate == self.plan.before {
+            return largest::as_it_is(self.stack, self.findings.request, self.findings.shape);
+        }
+        largest::with(&estimate.configuration, self.limits(), self.findings.shape)
     }
 
     fn restraint(&self) -> Option<String> {
@@ -112,7 +148,7 @@ impl StackReport<'_> {
             } else {
                 format!("--transport {}", way.transport.name())
             };
-            let fits = if other.fits(self.limits) {
+            let fits = if other.fits(self.limits()) {
                 "yes"
             } else {
                 "no "
@@ -155,14 +191,12 @@ impl StackReport<'_> {
             "transport": way.transport.name(),
             "qps_per_node": estimate.demand.qps,
             "memory_bytes_per_node": estimate.demand.memory,
-            "fits": estimate.fits(self.limits),
-            "largest_job_ranks": estimate.largest_job(self.limits, self.shape).min(MOST_RANKS),
+            "memory_bytes_per_rank": estimate.demand.memory / self.findings.shape.local,
+            "uars_per_node": self.findings.uars(estimate),
+            "fits": estimate.fits(self.limits()),
+            "largest_job_ranks": self.largest_job(estimate).min(MOST_RANKS),
             "drawback": way.drawback,
             "env": variables_as_json(&way.variables),
         })
     }
-}
-
-fn row(label: &str, content: &str) -> String {
-    format!("  {label:<12}{content}\n")
 }

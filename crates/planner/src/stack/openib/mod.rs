@@ -10,6 +10,7 @@ use super::declaration::Stack;
 use super::facts::JobFacts;
 use super::offer::{Configuration, Offer};
 use super::{mxm, ucx};
+use crate::driver::Driver;
 use crate::env::Variable;
 use crate::program::{Component, Feature, Mpi};
 use crate::transport::Transport;
@@ -21,7 +22,15 @@ pub const STACK: Stack = Stack {
     name: "openib",
     may_be_used,
     offer,
-    setting_prefixes: &["OMPI_MCA_btl", "OMPI_MCA_pml", "PRTE_LAUNCHED"],
+    setting_prefixes: &[
+        "OMPI_MCA_btl",
+        "OMPI_MCA_coll",
+        "OMPI_MCA_mtl",
+        "OMPI_MCA_opal_common_",
+        "OMPI_MCA_osc",
+        "OMPI_MCA_pml",
+        "PRTE_LAUNCHED",
+    ],
     device_variables: &[
         "OMPI_MCA_btl_openib_if_include",
         "OMPI_MCA_btl_openib_if_exclude",
@@ -38,6 +47,10 @@ const XRC_QUEUES: &str =
 fn may_be_used(facts: &JobFacts) -> bool {
     // Open MPI 5, whose launcher sets this variable, has no openib.
     if facts.program.mpi == Mpi::Unknown && facts.settings.env.has("PRTE_LAUNCHED") {
+        return false;
+    }
+    // EFA has no RC.
+    if facts.fabric.driver == Some(Driver::Efa) {
         return false;
     }
     // Open MPI 4 leaves InfiniBand to UCX unless it is told otherwise.

@@ -51,6 +51,7 @@ fn model(queues: &[Queue], send_buffers: u64) -> Model {
         // A PD, four CQs, and regions for control messages.
         other_objects: Formula::fixed(8).plus(1, Per::RemotePeer),
         memory: Formula::fixed(MIB).plus(EAGER_RDMA_RING, Per::RemotePeerUpTo(EAGER_RDMA_PEERS)),
+        ..Model::default()
     };
     for queue in queues {
         add_buffers(&mut model, queue, send_buffers);

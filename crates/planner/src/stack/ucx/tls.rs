@@ -16,33 +16,32 @@ struct VerbsTransport {
     aliases: [&'static str; 3],
 }
 
-const VERBS_TRANSPORTS: [VerbsTransport; 5] = [
-    VerbsTransport {
-        kind: Transport::Rc,
-        name: "rc_verbs",
-        aliases: ["rc_v", "rc", "ib"],
-    },
-    VerbsTransport {
-        kind: Transport::Rc,
-        name: "rc_mlx5",
-        aliases: ["rc_x", "rc", "ib"],
-    },
-    VerbsTransport {
-        kind: Transport::Dc,
-        name: "dc_mlx5",
-        aliases: ["dc_x", "dc", "ib"],
-    },
-    VerbsTransport {
-        kind: Transport::Ud,
-        name: "ud_verbs",
-        aliases: ["ud_v", "ud", "ib"],
-    },
-    VerbsTransport {
-        kind: Transport::Ud,
-        name: "ud_mlx5",
-        aliases: ["ud_x", "ud", "ib"],
-    },
-];
+const RC_VERBS: VerbsTransport = VerbsTransport {
+    kind: Transport::Rc,
+    name: "rc_verbs",
+    aliases: ["rc_v", "rc", "ib"],
+};
+const RC_MLX5: VerbsTransport = VerbsTransport {
+    kind: Transport::Rc,
+    name: "rc_mlx5",
+    aliases: ["rc_x", "rc", "ib"],
+};
+const DC_MLX5: VerbsTransport = VerbsTransport {
+    kind: Transport::Dc,
+    name: "dc_mlx5",
+    aliases: ["dc_x", "dc", "ib"],
+};
+const UD_VERBS: VerbsTransport = VerbsTransport {
+    kind: Transport::Ud,
+    name: "ud_verbs",
+    aliases: ["ud_v", "ud", "ib"],
+};
+const UD_MLX5: VerbsTransport = VerbsTransport {
+    kind: Transport::Ud,
+    name: "ud_mlx5",
+    aliases: ["ud_x", "ud", "ib"],
+};
+const VERBS_TRANSPORTS: [VerbsTransport; 5] = [RC_VERBS, RC_MLX5, DC_MLX5, UD_VERBS, UD_MLX5];
 /// What `ib` stands for besides those. `rc_gda` is a GPU's transport.
 const REST_OF_IB: [&str; 3] = ["gga_mlx5", "srd", "rc_gda"];
 
@@ -50,27 +49,55 @@ const REST_OF_IB: [&str; 3] = ["gga_mlx5", "srd", "rc_gda"];
 pub const EVERYTHING_BEFORE_1_11: &str = "sm,self,cuda,rocm";
 
 /// Which transports a list allows for data. The `rc` and `dc` aliases admit UD only for wire-up.
+#[derive(Clone, Copy)]
 pub struct Allowed {
     pub rc: bool,
+    /// Whether that includes the RC which is made for mlx5.
+    pub rc_mlx5: bool,
     pub dc: bool,
     pub ud: bool,
+    /// How many of the two UD transports are opened, for data or for wire-up.
+    pub ud_interfaces: u64,
 }
 
 impl Allowed {
     pub fn by(list: Option<&str>) -> Self {
         Self {
             rc: allows(list, Transport::Rc),
+            rc_mlx5: RC_MLX5.is_in(list),
             dc: allows(list, Transport::Dc),
             ud: allows(list, Transport::Ud),
+            ud_interfaces: ud_interfaces(list),
         }
+    }
+
+    pub fn has_any(self) -> bool {
+        self.rc || self.dc || self.ud
+    }
+}
+
+impl VerbsTransport {
+    fn is_in(&self, list: Option<&str>) -> bool {
+        let [short, family, ib] = self.aliases;
+        admits(list, &["all", self.name, short, family, ib])
     }
 }
 
 fn allows(list: Option<&str>, kind: Transport) -> bool {
-    of_kind(kind).any(|transport| {
-        let [short, family, ib] = transport.aliases;
-        admits(list, &["all", transport.name, short, family, ib])
-    })
+    of_kind(kind).any(|transport| transport.is_in(list))
+}
+
+fn ud_interfaces(list: Option<&str>) -> u64 {
+    let is_exclusion = list.is_some_and(|list| unquoted(list).starts_with('^'));
+    let opens = |transport: &VerbsTransport, for_wire_up: &[&str]| {
+        is_exclusion || transport.is_in(list) || admits(list, for_wire_up)
+    };
+    let plain = opens(&UD_VERBS, &["rc", "rc_v", "ud:aux", "ud_verbs:aux"]);
+    let for_mlx5 = opens(
+        &UD_MLX5,
+        &["rc", "rc_x", "dc", "dc_x", "ud:aux", "ud_mlx5:aux"],
+    );
+    u64::from(plain) + u64::from(for_mlx5)
 }
 
 fn of_kind(kind: Transport) -> impl Iterator<Item = &'static VerbsTransport> {

@@ -1,32 +1,14 @@
 //! libfabric's verbs provider. Under rxm it has a QP for each peer, and memory runs out long before
 //! QPs do.
 
-use super::declaration::Stack;
-use super::facts::JobFacts;
-use super::offer::{Configuration, Hazard, Offer};
+use super::provider::{self, providers};
 use crate::cost::{Formula, KIB, MIB, Model, Per};
 use crate::env::Variable;
-use crate::program::{Component, Feature, Mpi, Netmod};
+use crate::program::{Feature, Mpi};
+use crate::stack::facts::JobFacts;
+use crate::stack::offer::{Configuration, Hazard, Offer};
 use crate::transport::Transport;
-use crate::user_settings::admits;
 
-pub const STACK: Stack = Stack {
-    name: "libfabric",
-    may_be_used,
-    offer,
-    setting_prefixes: &["FI_", "OMPI_MCA_mtl"],
-    device_variables: &[
-        "FI_VERBS_DEVICE_NAME",
-        "FI_VERBS_IFACE",
-        "MPIR_CVAR_CH4_OFI_PREF_NIC",
-    ],
-    device_includes_port: false,
-    affinity_variables: &[],
-    is_over_libfabric: true,
-};
-
-const PROVIDER: &str = "FI_PROVIDER";
-const OPEN_MPI_PROVIDERS: &str = "OMPI_MCA_mtl_ofi_provider_include";
 const USE_SRX: &str = "FI_OFI_RXM_USE_SRX";
 const RXD_MAX_PEERS: &str = "FI_OFI_RXD_MAX_PEERS";
 pub const PREFER_XRC: &str = "FI_VERBS_PREFER_XRC";
@@ -36,41 +18,7 @@ pub const XRC_DOMAIN_FILE: &str = "FI_VERBS_XRCD_FILENAME";
 const BUFFERS_FOR_A_PEER: u64 = 128;
 const SHARED_BUFFERS: u64 = 4096;
 
-/// The user's list of providers, wherever the MPI takes it from.
-pub fn providers<'a>(facts: &JobFacts<'a>) -> Option<&'a str> {
-    let variables = ["I_MPI_OFI_PROVIDER", PROVIDER, OPEN_MPI_PROVIDERS];
-    variables
-        .into_iter()
-        .find_map(|name| facts.settings.get(name))
-}
-
-/// Whether the job may reach one of these providers through libfabric.
-pub fn may_use(facts: &JobFacts, names: &[&str]) -> bool {
-    let has_libfabric = match facts.program.mpi {
-        Mpi::OpenMpi => {
-            facts.open_mpi_may_use(Component::PmlCm) && facts.open_mpi_may_use(Component::MtlOfi)
-        }
-        Mpi::Mpich | Mpi::Intel => facts.netmod_is(Netmod::Ofi),
-        Mpi::Unknown => {
-            facts.launcher_can_start(Mpi::OpenMpi) || facts.launcher_can_start(Mpi::Mpich)
-        }
-        Mpi::Mvapich1 | Mpi::Mvapich2 => false,
-    };
-    has_libfabric && admits(providers(facts), names)
-}
-
-fn may_be_used(facts: &JobFacts) -> bool {
-    // On a Mellanox adapter Intel MPI takes its mlx provider unless told otherwise.
-    if facts.is_intel_mpi()
-        && providers(facts).is_none()
-        && facts.fabric.is_mellanox() == Some(true)
-    {
-        return false;
-    }
-    may_use(facts, &["verbs", "mverbs"])
-}
-
-fn offer(facts: &JobFacts) -> Offer {
+pub fn offer(facts: &JobFacts) -> Offer {
     let mut offer = Offer::new(current(facts));
     // Shared receives alone do not lead back from UD or XRC.
     if offer.current.transport == Transport::Rc {
@@ -117,7 +65,7 @@ fn receives_for_each_peer(facts: &JobFacts) -> Configuration {
 }
 
 fn shared_receives(facts: &JobFacts) -> Configuration {
-    let memory = Formula::fixed(posted_bytes(facts, SHARED_BUFFERS));
+    let memory = Formula::fixed(shared_bytes(facts));
     Configuration {
         label: "rxm with shared receives".into(),
         variables: vec![Variable::new(USE_SRX, 1)],
@@ -130,7 +78,7 @@ fn shared_receives(facts: &JobFacts) -> Configuration {
 }
 
 fn xrc(facts: &JobFacts) -> Configuration {
-    let memory = Formula::fixed(posted_bytes(facts, SHARED_BUFFERS));
+    let memory = Formula::fixed(shared_bytes(facts));
     Configuration {
         label: "rxm over XRC".into(),
         transport: Transport::Xrc,
@@ -144,12 +92,14 @@ fn xrc(facts: &JobFacts) -> Configuration {
 
 fn datagrams(facts: &JobFacts) -> Configuration {
     const RXD: &str = "verbs;ofi_rxd";
-    let mut variables = vec![Variable::new(PROVIDER, RXD)];
+    let mut variables = vec![Variable::new(provider::VARIABLE, RXD)];
     if facts.ranks > facts.settings.number(RXD_MAX_PEERS).unwrap_or(1024) {
         variables.push(Variable::new(RXD_MAX_PEERS, facts.ranks));
     }
-    if facts.settings.has(OPEN_MPI_PROVIDERS) {
-        variables.push(Variable::new(OPEN_MPI_PROVIDERS, RXD));
+    for name in provider::OPEN_MPI_VARIABLES {
+        if facts.settings.has(name) {
+            variables.push(Variable::new(name, RXD));
+        }
     }
     Configuration {
         label: "rxd (UD)".into(),
@@ -186,6 +136,14 @@ fn buffer_size(facts: &JobFacts) -> u64 {
         .min(1 << 30)
 }
 
+fn shared_bytes(facts: &JobFacts) -> u64 {
+    // Intel MPI was seen to post fewer at this size.
+    if facts.is_intel_mpi() && facts.ranks >= 4096 {
+        return posted_bytes(facts, 512);
+    }
+    posted_bytes(facts, SHARED_BUFFERS)
+}
+
 fn posted_bytes(facts: &JobFacts, default_buffers: u64) -> u64 {
     let buffers = facts
         .settings
@@ -201,14 +159,16 @@ fn model(facts: &JobFacts, qps: Formula, receive_memory: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory,
+        ..Model::default()
     }
     .times(facts.fabric.rails)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::TestJob;
     use super::*;
+    use crate::stack::libfabric::STACK;
+    use crate::stack::testing::TestJob;
 
     fn mpich() -> TestJob {
         TestJob::new(101, 1).linked_to(Mpi::Mpich, "5.0", &[])

@@ -1,34 +1,15 @@
 //! PSM3. It has no hardware contexts: a UD QP for each rank, and under PSM3_RDMA=2 or 3 an RC QP
 //! for each peer.
 
-use super::declaration::Stack;
-use super::facts::JobFacts;
-use super::libfabric;
-use super::offer::{Configuration, Offer};
 use crate::cost::{Formula, MIB, Model, Per};
 use crate::env::Variable;
+use crate::stack::facts::JobFacts;
+use crate::stack::offer::{Configuration, Offer};
 use crate::transport::Transport;
 
-pub const STACK: Stack = Stack {
-    name: "psm3",
-    may_be_used,
-    offer,
-    setting_prefixes: &["PSM3_"],
-    device_variables: &["PSM3_NIC", "PSM3_MULTIRAIL"],
-    device_includes_port: false,
-    affinity_variables: &[],
-    is_over_libfabric: false,
-};
+pub const RDMA: &str = "PSM3_RDMA";
 
-const RDMA: &str = "PSM3_RDMA";
-
-/// Left alone it always fits, so it matters only once the user has asked for it.
-fn may_be_used(facts: &JobFacts) -> bool {
-    let is_named = libfabric::providers(facts).is_some_and(|list| list.contains("psm3"));
-    libfabric::may_use(facts, &["psm3"]) && (is_named || facts.settings.has(RDMA))
-}
-
-fn offer(facts: &JobFacts) -> Offer {
+pub fn offer(facts: &JobFacts) -> Offer {
     let ud = Configuration {
         label: "UD".into(),
         transport: Transport::Ud,
@@ -62,14 +43,15 @@ fn model(facts: &JobFacts, qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(8).plus(1, Per::Node),
         memory: Formula::fixed(48 * MIB),
+        ..Model::default()
     };
     for_one_endpoint.times(endpoints_on_a_port * facts.fabric.rails)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::TestJob;
-    use super::*;
+    use crate::stack::libfabric::PSM3 as STACK;
+    use crate::stack::testing::TestJob;
 
     #[test]
     fn only_rdma_level_2_and_above_connects_to_each_peer() {
@@ -81,8 +63,8 @@ mod tests {
 
     #[test]
     fn it_is_planned_only_once_it_is_asked_for() {
-        assert!(!may_be_used(&TestJob::new(64, 8).facts()));
-        assert!(may_be_used(
+        assert!(!(STACK.may_be_used)(&TestJob::new(64, 8).facts()));
+        assert!((STACK.may_be_used)(
             &TestJob::new(64, 8).with("FI_PROVIDER=psm3").facts()
         ));
     }

@@ -1,0 +1,50 @@
+//! The largest job that fits, on full nodes like a given one. It is `MOST_RANKS` or more if any size
+//! fits.
+
+use super::request::Request;
+use crate::amounts::Amounts;
+use crate::job::MOST_RANKS;
+use crate::layout::Shape;
+use crate::stack::{Configuration, JobFacts, Stack};
+
+/// For a stack that is left alone, and so may change its transport on the way.
+pub fn as_it_is(stack: &Stack, request: Request, node: Shape) -> u64 {
+    let mut facts = JobFacts {
+        needs_alternatives: false,
+        ..request.facts()
+    };
+    let mut known_to_fit = 0;
+    loop {
+        let way = (stack.offer)(&facts).current;
+        let largest = with(&way, request.limits(), node);
+        let Some(most_ranks) = way.most_ranks else {
+            return largest.max(known_to_fit);
+        };
+        known_to_fit = known_to_fit.max(largest.min(most_ranks / node.local * node.local));
+        let next_size = known_to_fit + node.local;
+        if next_size <= most_ranks {
+            return known_to_fit;
+        }
+        facts.ranks = next_size;
+    }
+}
+
+/// For a configuration that holds at every size.
+pub fn with(way: &Configuration, limits: Amounts, node: Shape) -> u64 {
+    let mut nodes_that_fit = 0;
+    let mut too_many = MOST_RANKS.div_ceil(node.local) + 1;
+    while too_many - nodes_that_fit > 1 {
+        let nodes = nodes_that_fit.midpoint(too_many);
+        let shape = Shape {
+            ranks: nodes * node.local,
+            nodes,
+            ..node
+        };
+        if way.to_judge(way.model.demand(shape)).fits(limits) {
+            nodes_that_fit = nodes;
+        } else {
+            too_many = nodes;
+        }
+    }
+    nodes_that_fit * node.local
+}

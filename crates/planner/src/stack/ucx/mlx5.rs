@@ -1,0 +1,157 @@
+//! What one UCX worker takes on mlx5. The figures are fitted to UCX 1.13 and 1.22 on the lab's mock
+//! adapter, and the releases in between were checked for where each changes.
+//!
+//! A worker opens an *interface* for every transport that its list allows, on every port, whichever
+//! transport then carries the data. An unknown release counts as the costlier in each respect.
+
+use super::settings::{self, DC_PATHS, INITIATORS};
+use super::tls::Allowed;
+use crate::cost::{Formula, KIB, MIB, Model, Per};
+use crate::program::Mpi;
+use crate::stack::facts::JobFacts;
+use crate::transport::Transport;
+use crate::version::Version;
+
+/// A worker takes up to this many doorbell pages on each adapter.
+pub const UARS: u64 = 5;
+/// Plain verbs QPs, such as those of `rc_verbs`, take up to this many more.
+const UARS_OF_PLAIN_VERBS: u64 = 9;
+
+/// The memory that a worker pins for each purpose.
+pub struct Pools {
+    /// DC's receive buffers, which every interface posts when it opens.
+    pub dc: u64,
+    /// RC's, posted on a port's first connection.
+    pub rc: u64,
+    /// UD's, posted on the one port that sends over it. RC connects that way.
+    pub ud: u64,
+    /// Buffers for sends over RC or DC.
+    sends: u64,
+    /// The send queue of each RC QP.
+    rc_queue: u64,
+}
+
+pub fn pools(facts: &JobFacts) -> Pools {
+    if settings::is_before(facts, 18) {
+        return Pools {
+            dc: 41 * MIB,
+            rc: 38 * MIB,
+            ud: 26 * MIB,
+            sends: 8 * MIB,
+            rc_queue: 128 * KIB,
+        };
+    }
+    Pools {
+        dc: 79 * MIB,
+        rc: 76 * MIB,
+        ud: 53 * MIB,
+        sends: 15 * MIB,
+        rc_queue: 64 * KIB,
+    }
+}
+
+/// `carrier` is the transport that carries the data.
+pub fn worker(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
+    let qps = qps(facts, allowed, carrier);
+    let mut uars = UARS;
+    if carrier == Transport::Rc && !allowed.rc_mlx5 {
+        uars += UARS_OF_PLAIN_VERBS;
+    }
+    Model {
+        // Each QP's queue is an object too, and so is the address of each node.
+        other_objects: qps.clone().plus(32, Per::Rank).plus(1, Per::Node),
+        qps,
+        memory: memory(facts, allowed, carrier),
+        uars,
+        ..Model::default()
+    }
+}
+
+/// On the busiest adapter.
+fn qps(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Formula {
+    let mut on_a_port = Formula::fixed(allowed.ud_interfaces);
+    if carrier == Transport::Dc {
+        on_a_port = on_a_port.and(initiators_in_use(facts)).plus(1, Per::Rank);
+    } else if allowed.dc {
+        on_a_port.add(idle_dc_qps(facts), Per::Rank);
+    }
+    let mut qps = on_a_port.times(facts.fabric.rails);
+    if carrier == Transport::Rc {
+        qps.add(rc_lanes(facts, 1), Per::AnyRank);
+    }
+    qps
+}
+
+/// The RC QPs that one connection takes on so many adapters.
+fn rc_lanes(facts: &JobFacts, adapters: u64) -> u64 {
+    let paths = adapters * facts.fabric.rails * settings::rc_paths(facts);
+    paths.min(settings::most_lanes(facts))
+}
+
+/// A DC interface has one QP that receives, its target. Before 1.18 it also makes all those that
+/// send, its initiators, at once.
+pub fn idle_dc_qps(facts: &JobFacts) -> u64 {
+    if settings::release(facts).is_some() && !settings::is_before(facts, 18) {
+        return 1;
+    }
+    1 + initiators_at_start(facts)
+}
+
+fn initiators_at_start(facts: &JobFacts) -> u64 {
+    most_initiators(facts, 8) * settings::paths(facts, &DC_PATHS)
+}
+
+/// For each path.
+fn most_initiators(facts: &JobFacts, default: u64) -> u64 {
+    let most = settings::first_number(facts, &INITIATORS).unwrap_or(default);
+    most.min(1 << 16)
+}
+
+/// From 1.18 an initiator is made for each peer to which a send is under way, up to the most.
+fn initiators_in_use(facts: &JobFacts) -> Formula {
+    if settings::is_before(facts, 18) {
+        return Formula::fixed(initiators_at_start(facts));
+    }
+    let most = most_initiators(facts, 32);
+    // On NDR, reads have initiators of their own.
+    let further_pools = settings::paths(facts, &DC_PATHS) - 1 + u64::from(facts.fabric.is_ndr);
+    // A current MPICH reaches the ranks of a node through its own shared memory.
+    let first_pool = if facts.is_from(Mpi::Mpich, Version::new(4, 1, 0)) {
+        Per::RemotePeerUpTo(most)
+    } else {
+        Per::AnyRankUpTo(most)
+    };
+    let mut initiators = Formula::of(1, first_pool).plus(further_pools, Per::RemotePeerUpTo(most));
+    if settings::release(facts).is_none() {
+        initiators.add(initiators_at_start(facts), Per::Rank);
+    }
+    initiators
+}
+
+/// Over all adapters.
+fn memory(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Formula {
+    let pools = pools(facts);
+    let adapters = settings::adapters(facts);
+    let ports = adapters * facts.fabric.rails;
+
+    // These are the interfaces' own queues.
+    let mut on_a_port = if allowed.rc { 5 * MIB } else { 2 * MIB };
+    if allowed.dc {
+        on_a_port += pools.dc;
+    }
+    let at_start = Formula::fixed(ports * on_a_port);
+    match carrier {
+        Transport::Dc => at_start.plus(pools.sends, Per::Rank),
+        Transport::Rc => {
+            let lanes = rc_lanes(facts, adapters);
+            let connected_ports = lanes.div_ceil(settings::rc_paths(facts));
+            at_start
+                .plus(
+                    connected_ports * pools.rc + pools.ud + pools.sends,
+                    Per::Rank,
+                )
+                .plus(lanes * pools.rc_queue, Per::AnyRank)
+        }
+        _ => at_start.plus(pools.ud, Per::Rank),
+    }
+}

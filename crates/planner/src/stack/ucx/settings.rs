@@ -1,0 +1,147 @@
+//! UCX's settings, each under all its names.
+
+use crate::program::Mpi;
+use crate::stack::facts::JobFacts;
+use crate::version::Version;
+
+pub const TLS: &str = "UCX_TLS";
+pub const DEVICES: &str = "UCX_NET_DEVICES";
+pub const NUM_EPS: &str = "UCX_NUM_EPS";
+
+// A transport's setting has several names. The most specific, which wins, comes first.
+pub const THRESHOLDS_OF_RC_MLX5: [&str; 2] = ["UCX_RC_MLX5_MAX_NUM_EPS", "UCX_RC_MAX_NUM_EPS"];
+pub const THRESHOLDS_OF_RC_VERBS: [&str; 2] = ["UCX_RC_VERBS_MAX_NUM_EPS", "UCX_RC_MAX_NUM_EPS"];
+/// These also bound DC and UD.
+pub const THRESHOLDS_OF_ALL: [&str; 2] = ["UCX_IB_MAX_NUM_EPS", "UCX_MAX_NUM_EPS"];
+pub const RC_PATHS: [&str; 5] = [
+    "UCX_RC_MLX5_NUM_PATHS",
+    "UCX_RC_VERBS_NUM_PATHS",
+    "UCX_RC_NUM_PATHS",
+    "UCX_IB_NUM_PATHS",
+    "UCX_NUM_PATHS",
+];
+pub const DC_PATHS: [&str; 5] = [
+    "UCX_DC_MLX5_NUM_PATHS",
+    "UCX_DC_NUM_PATHS",
+    "UCX_RC_NUM_PATHS",
+    "UCX_IB_NUM_PATHS",
+    "UCX_NUM_PATHS",
+];
+pub const INITIATORS: [&str; 3] = ["UCX_DC_MLX5_NUM_DCI", "UCX_DC_NUM_DCI", "UCX_NUM_DCI"];
+
+/// How the names of a transport's settings end that change its cost by an amount we do not know.
+const UNCOSTED_ENDINGS: [&str; 10] = [
+    "_TM_ENABLE",
+    "_RX_QUEUE_LEN",
+    "_TX_QUEUE_LEN",
+    "_RX_BUFS_GROW",
+    "_TX_BUFS_GROW",
+    "_RX_MAX_BUFS",
+    "_SEG_SIZE",
+    "_LID_PATH_BITS",
+    "_TX_POLICY",
+    "_NUM_DCI_CHANNELS",
+];
+
+/// The release in `--stack ucx@VERSION`, or else the program's.
+pub fn release(facts: &JobFacts) -> Option<Version> {
+    let stated = facts.stated.filter(|stated| stated.name == "ucx");
+    let stated_release = stated.and_then(|stated| stated.version);
+    // Any other number is that of the MPI above it.
+    let stated_release = stated_release.filter(|version| version.major == 1);
+    stated_release.or(facts.program.ucx_release)
+}
+
+/// False if the release is unknown.
+pub fn is_before(facts: &JobFacts, minor: u32) -> bool {
+    release(facts).is_some_and(|release| release < Version::new(1, minor, 0))
+}
+
+/// The name that counts for a setting of UCX's upper layer. Open MPI also reads those with `MPI_`
+/// before them, and prefers that.
+pub fn name_in_force(facts: &JobFacts, name: &str) -> String {
+    let prefixed = format!("MPI_{name}");
+    let may_be_open_mpi = matches!(facts.program.mpi, Mpi::OpenMpi | Mpi::Unknown);
+    if may_be_open_mpi && !facts.is_intel_mpi() && facts.settings.has(&prefixed) {
+        return prefixed;
+    }
+    name.to_owned()
+}
+
+pub fn value<'a>(facts: &JobFacts<'a>, name: &str) -> Option<&'a str> {
+    facts.settings.get(&name_in_force(facts, name))
+}
+
+pub fn number(facts: &JobFacts, name: &str) -> Option<u64> {
+    facts.settings.number(&name_in_force(facts, name))
+}
+
+pub fn first_set(facts: &JobFacts, names: &[&'static str]) -> Option<&'static str> {
+    names.iter().copied().find(|name| facts.settings.has(name))
+}
+
+/// None also for `auto`.
+pub fn first_number(facts: &JobFacts, names: &[&'static str]) -> Option<u64> {
+    facts.settings.number(first_set(facts, names)?)
+}
+
+pub fn rc_paths(facts: &JobFacts) -> u64 {
+    paths(facts, &RC_PATHS)
+}
+
+pub fn paths(facts: &JobFacts, names: &[&'static str]) -> u64 {
+    let paths = first_number(facts, names).unwrap_or(facts.fabric.paths);
+    paths.clamp(1, 64)
+}
+
+/// The most RC QPs that one connection takes, over all ports and paths. From 1.16 it takes them all.
+pub fn most_lanes(facts: &JobFacts) -> u64 {
+    const ALL: u64 = 64;
+    let has_new_protocols = facts
+        .settings
+        .switch(&name_in_force(facts, "UCX_PROTO_ENABLE"));
+    if has_new_protocols.unwrap_or(!is_before(facts, 16)) {
+        return ALL;
+    }
+    let either = |name, older_name| number(facts, name).or(number(facts, older_name));
+    let for_large = either("UCX_MAX_RNDV_RAILS", "UCX_MAX_RNDV_LANES").unwrap_or(2);
+    let for_small = either("UCX_MAX_EAGER_RAILS", "UCX_MAX_EAGER_LANES").unwrap_or(1);
+    for_large.max(for_small).clamp(1, ALL)
+}
+
+/// The adapters that each rank opens.
+pub fn adapters(facts: &JobFacts) -> u64 {
+    let all = facts.fabric.adapters;
+    match value(facts, DEVICES) {
+        // An adapter is named with its port, and a network interface without.
+        Some(list) if list.contains(':') && !list.starts_with('^') => {
+            let ports = list.matches(':').count() as u64;
+            ports.div_ceil(facts.fabric.rails).min(all)
+        }
+        _ => all,
+    }
+}
+
+/// The user's settings that change the cost by an amount that we do not know.
+pub fn uncosted(facts: &JobFacts) -> Vec<String> {
+    let mut found = Vec::new();
+    for name in facts.settings.names() {
+        let is_off = name.ends_with("_ENABLE") && facts.settings.switch(name) == Some(false);
+        if is_uncosted(name) && !is_off {
+            found.extend(facts.settings.describe(name));
+        }
+    }
+    found
+}
+
+fn is_uncosted(name: &str) -> bool {
+    for ending in UNCOSTED_ENDINGS {
+        if let Some(start) = name.strip_suffix(ending) {
+            // Shared memory and TCP have settings with the same endings.
+            let mut words = start.split('_');
+            return words.next() == Some("UCX")
+                && matches!(words.next(), None | Some("IB" | "RC" | "DC" | "UD"));
+        }
+    }
+    false
+}

@@ -1,0 +1,84 @@
+//! The lines with which a plan begins: the job, its adapters and its limits.
+
+use super::findings::Findings;
+use crate::config::options::Options;
+use qpguard_planner::amounts::UNLIMITED;
+use qpguard_planner::driver::Driver;
+use qpguard_planner::fabric::{Fabric, LimitSource};
+use qpguard_planner::text::{bytes, count, plural};
+
+pub fn heading(findings: &Findings, options: &Options) -> String {
+    let (request, shape) = (findings.request, findings.shape);
+    let mut text = format!(
+        "{} on {}, {} a node\n",
+        plural(shape.ranks, "rank"),
+        plural(shape.nodes, "node"),
+        count(shape.local)
+    );
+    text += &format!("Each node has {}\n", describe_adapters(request.fabric));
+    text += &format!("Limits for a node: {}\n", describe_limits(findings));
+    text += "Figures are the all-to-all worst case. A job fits if it stays 5% under each limit.\n";
+    if request.spread() > 1 {
+        text += &format!(
+            "With --route spread, each of {} adapters carries up to {}.\n",
+            request.spread(),
+            plural(shape.on_adapter, "rank")
+        );
+    } else if options.spreads() {
+        text += "--route spread is not counted on. That takes --adapters N, no --quota, and no \
+                 choice of devices of your own.\n";
+    }
+    text
+}
+
+fn describe_adapters(fabric: &Fabric) -> String {
+    let noun = match fabric.driver {
+        Some(Driver::Mlx5) => "mlx5 adapter",
+        Some(Driver::Mlx4) => "mlx4 adapter",
+        Some(Driver::Efa) => "EFA adapter",
+        Some(Driver::Other) => "adapter",
+        None => {
+            let adapters = plural(fabric.adapters_on_node, "adapter");
+            return format!("{adapters} of an unknown kind; --devinfo or --adapters tells more");
+        }
+    };
+    let mut text = plural(fabric.adapters_on_node, noun);
+    if fabric.driver == Some(Driver::Mlx5) {
+        text += match fabric.has_dc {
+            Some(true) => ", with DC",
+            Some(false) => ", without DC",
+            None => ", with or without DC, whichever costs more",
+        };
+    }
+    if fabric.paths > 1 {
+        text += &format!(", and {} paths to each peer", fabric.paths);
+    }
+    text
+}
+
+fn describe_limits(findings: &Findings) -> String {
+    let (fabric, limits) = (findings.request.fabric, findings.plan.limits);
+    let source = describe_source(&fabric.source);
+    let mut text = format!("{} queue pairs ({source})", count(limits.qps));
+    if limits.memory != UNLIMITED {
+        text += &format!(", {} of registered memory", bytes(limits.memory));
+        if !fabric.has_memory_budget {
+            text += " (half of what a job may use here)";
+        }
+    }
+    if let Some(supply) = findings.uar_supply {
+        text += &format!(", {} doorbell pages (UARs)", count(supply));
+    }
+    text
+}
+
+fn describe_source(source: &LimitSource) -> String {
+    match source {
+        LimitSource::MaxQps => "as given".into(),
+        LimitSource::Devinfo(adapter) if adapter.is_empty() => "from --devinfo".into(),
+        LimitSource::Devinfo(adapter) => format!("{adapter} in --devinfo"),
+        LimitSource::Quota => "the quota".into(),
+        LimitSource::Adapter => "this node's".into(),
+        LimitSource::Assumed => "assumed; give the real one with --max-qps or --devinfo".into(),
+    }
+}
