@@ -14,6 +14,8 @@ plan_is_true() {
 
   # The messages are large enough to take every path, and their own pages stay small beside UCX's.
   local ints=$((ranks <= 16 ? 80000 : 1280000 / ranks))
+  # UD has one path, and would only lose packets on two busy cores.
+  [[ $(json '.stacks[0].before.label') != UD ]] || ints=100
   succeeds "$1" "$(even_hosts "$3" "$4")" env "${@:6}" "$2" $ints
   stdout_has ' ok'
   local real_qps real_uars real_memory
@@ -21,7 +23,7 @@ plan_is_true() {
   real_uars=$(firmware_peak uar)
   real_memory=$(mlx5-control accounts | jq --slurp 'group_by(.node) | map(map(.peak.pinned_bytes) | add) | max / 1048576 | floor')
   echo "$1 $3x$4 $5 ${*:6}: planned/real QPs $qps/$real_qps, UARs $uars/$real_uars, MiB $memory/$real_memory"
-  holds "$qps >= $real_qps && 100 * $qps <= ${MOST_PERCENT:-115} * $real_qps"
+  holds "$qps >= $real_qps && 100 * $qps <= 115 * $real_qps"
   holds "$uars >= $real_uars"
   holds "100 * $memory >= 75 * $real_memory && 100 * $memory <= 125 * $real_memory"
 }
@@ -36,7 +38,7 @@ pick() {
 # seeded_combination SEED
 seeded_combination() {
   local seed=$(($1 * 7919)) picked nodes each fabric mpi program settings=()
-  pick 1x4 2x1 2x2 2x3 3x2 2x4 4x2 3x4 2x8 4x4 6x4 4x8 3x16 4x16 8x8
+  pick 2x16 2x1 2x2 2x3 3x2 2x4 4x2 3x4 2x8 4x4 6x4 4x8 3x16 4x16 8x8
   nodes=${picked%x*} each=${picked#*x}
   # A rank's buffers on each adapter take real memory.
   pick 1 1 2 4
@@ -95,6 +97,8 @@ test_debians_ucx() {
   plan_is_true openmpi "$LAB/alltoall.openmpi" 2 2 'adapters=2'
   plan_is_true openmpi "$LAB/alltoall.openmpi" 2 2 'ndr=1' MPI_UCX_NUM_EPS=257
   plan_is_true openmpi "$LAB/alltoall.openmpi" 2 2 'dc=1' UCX_NUM_EPS=64
+  plan_is_true openmpi "$LAB/alltoall.openmpi" 1 4 'dc=1'
+  plan_is_true mpich "$LAB/alltoall.mpich" 1 4 'dc=0' UCX_NUM_EPS=257
   plan_is_true mpich "$LAB/alltoall.mpich" 2 2 'dc=1' UCX_NUM_EPS=64
   plan_is_true mpich "$LAB/alltoall.mpich" 2 2 'dc=0' UCX_NUM_EPS=300 UCX_MAX_NUM_EPS=inf
   plan_is_true mpich "$LAB/alltoall.mpich" 2 2 'adapters=4 ndr=1' UCX_MAX_RNDV_LANES=1 UCX_DC_NUM_DCI=3
@@ -110,12 +114,11 @@ test_one_sided_calls_take_a_second_worker() {
 test_the_current_ucx_under_open_mpi_5_with_its_further_workers() {
   plan_is_true openmpi5 "$LAB/openmpi/alltoall" 2 2 'adapters=2 ndr=1'
   plan_is_true openmpi5 "$LAB/openmpi/one-sided" 2 3 'dc=1'
-  # UCC's algorithms leave some peers out.
-  MOST_PERCENT=125 plan_is_true openmpi5 "$LAB/openmpi/workers" 2 4 'dc=1' \
+  plan_is_true openmpi5 "$LAB/openmpi/workers" 2 4 'dc=1' \
     OMPI_MCA_coll_ucc_enable=1 OMPI_MCA_coll_ucc_priority=100
 }
 
 # needs: slow intelmpi
 test_intel_mpi() {
-  plan_is_true intel_mpi "$LAB/intelmpi/alltoall" 2 3 'adapters=2 ndr=1'
+  plan_is_true intel_mpi "$LAB/intelmpi/alltoall" 2 2 'adapters=2 ndr=1'
 }

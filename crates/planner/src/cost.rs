@@ -18,8 +18,8 @@ pub enum Per {
     RemotePeerUpTo(u64),
     /// Each rank of the job, itself too.
     AnyRank,
-    /// Likewise, up to a cap.
-    AnyRankUpTo(u64),
+    /// Likewise, up to `most`. The ranks of its own node count only if they are at most `most_local`.
+    Connected { most: u64, most_local: u64 },
     /// Each other rank on the same node.
     LocalPeer,
     /// Each node of the job.
@@ -36,7 +36,10 @@ impl Per {
             Self::RemotePeer => remote_peers,
             Self::RemotePeerUpTo(cap) => remote_peers.min(cap),
             Self::AnyRank => shape.ranks,
-            Self::AnyRankUpTo(cap) => shape.ranks.min(cap),
+            Self::Connected { most, most_local } if shape.local > most_local => {
+                remote_peers.min(most)
+            }
+            Self::Connected { most, .. } => shape.ranks.min(most),
             Self::LocalPeer => shape.local.saturating_sub(1),
             Self::Node => shape.nodes,
             Self::LoneRank if shape.local == 1 => 1,
@@ -58,7 +61,7 @@ impl Term {
         let noun = match self.per {
             Per::Rank | Per::LoneRank => return each,
             Per::RemotePeer => "remote peer",
-            Per::RemotePeerUpTo(_) | Per::AnyRankUpTo(_) => "connected peer",
+            Per::RemotePeerUpTo(_) | Per::Connected { .. } => "connected peer",
             Per::AnyRank => "peer",
             Per::LocalPeer => "local peer",
             Per::Node => "node",
@@ -239,6 +242,12 @@ mod tests {
         assert_eq!(for_one_rank(Per::RemotePeer, FULL_NODE), 90);
         assert_eq!(for_one_rank(Per::RemotePeerUpTo(16), FULL_NODE), 16);
         assert_eq!(for_one_rank(Per::RemotePeerUpTo(500), FULL_NODE), 90);
+        let connected =
+            |most, most_local| for_one_rank(Per::Connected { most, most_local }, FULL_NODE);
+        assert_eq!(
+            [connected(500, 10), connected(500, 9), connected(32, 9)],
+            [100, 90, 32]
+        );
         assert_eq!(for_one_rank(Per::LocalPeer, FULL_NODE), 9);
         assert_eq!(for_one_rank(Per::Node, FULL_NODE), 10);
         assert_eq!(for_one_rank(Per::LoneRank, FULL_NODE), 0);

@@ -37,8 +37,7 @@ pub fn most_peers_on_rc(allowed: Allowed, facts: &JobFacts) -> u64 {
 
 /// Under Open MPI, UCX before 1.15 still connects over RC for large messages.
 fn keeps_rc_beside_dc(facts: &JobFacts) -> bool {
-    let may_be_old = settings::release(facts).is_none() || settings::is_before(facts, 15);
-    may_be_old && facts.program.mpi != Mpi::Mpich
+    !settings::is_from(facts, 15) && facts.program.mpi != Mpi::Mpich
 }
 
 /// The transport that UCX takes on any adapter, or `Auto` if that depends on the adapter.

@@ -71,15 +71,29 @@ pub fn worker(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
 fn qps(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Formula {
     let mut on_a_port = Formula::fixed(allowed.ud_interfaces);
     if carrier == Transport::Dc {
-        on_a_port = on_a_port.and(initiators_in_use(facts)).plus(1, Per::Rank);
+        on_a_port = on_a_port
+            .and(initiators_in_use(facts, allowed))
+            .plus(1, Per::Rank);
     } else if allowed.dc {
         on_a_port.add(idle_dc_qps(facts), Per::Rank);
     }
     let mut qps = on_a_port.times(facts.fabric.rails);
     if carrier == Transport::Rc {
-        qps.add(rc_lanes(facts, 1), Per::AnyRank);
+        qps.add(rc_lanes(facts, 1), peers(facts, allowed, u64::MAX));
     }
     qps
+}
+
+/// The peers that a rank reaches through the adapter, up to `most`.
+///
+/// Open MPI tells UCX how many ranks share the adapter. From 1.18, once a rank's share is under a
+/// quarter of the speed of a copy in memory, UCX leaves the adapter out within the node.
+fn peers(facts: &JobFacts, allowed: Allowed, most: u64) -> Per {
+    let mut most_local = u64::MAX;
+    if facts.program.mpi == Mpi::OpenMpi && settings::is_from(facts, 18) && allowed.cma {
+        most_local = if facts.fabric.is_ndr { 9 } else { 8 };
+    }
+    Per::Connected { most, most_local }
 }
 
 /// The RC QPs that one connection takes on so many adapters.
@@ -91,7 +105,7 @@ fn rc_lanes(facts: &JobFacts, adapters: u64) -> u64 {
 /// A DC interface has one QP that receives, its target. Before 1.18 it also makes all those that
 /// send, its initiators, at once.
 pub fn idle_dc_qps(facts: &JobFacts) -> u64 {
-    if settings::release(facts).is_some() && !settings::is_before(facts, 18) {
+    if settings::is_from(facts, 18) {
         return 1;
     }
     1 + initiators_at_start(facts)
@@ -108,7 +122,7 @@ fn most_initiators(facts: &JobFacts, default: u64) -> u64 {
 }
 
 /// From 1.18 an initiator is made for each peer to which a send is under way, up to the most.
-fn initiators_in_use(facts: &JobFacts) -> Formula {
+fn initiators_in_use(facts: &JobFacts, allowed: Allowed) -> Formula {
     if settings::is_before(facts, 18) {
         return Formula::fixed(initiators_at_start(facts));
     }
@@ -119,7 +133,7 @@ fn initiators_in_use(facts: &JobFacts) -> Formula {
     let first_pool = if facts.is_from(Mpi::Mpich, Version::new(4, 1, 0)) {
         Per::RemotePeerUpTo(most)
     } else {
-        Per::AnyRankUpTo(most)
+        peers(facts, allowed, most)
     };
     let mut initiators = Formula::of(1, first_pool).plus(further_pools, Per::RemotePeerUpTo(most));
     if settings::release(facts).is_none() {
@@ -150,8 +164,9 @@ fn memory(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Formula {
                     connected_ports * pools.rc + pools.ud + pools.sends,
                     Per::Rank,
                 )
-                .plus(lanes * pools.rc_queue, Per::AnyRank)
+                .plus(lanes * pools.rc_queue, peers(facts, allowed, u64::MAX))
         }
-        _ => at_start.plus(pools.ud, Per::Rank),
+        // A job on one node sends nothing over UD.
+        _ => at_start.plus(pools.ud, Per::RemotePeerUpTo(1)),
     }
 }

@@ -33,9 +33,8 @@ pub fn worker(facts: &JobFacts, carrier: Transport) -> Model {
 /// and under Open MPI 5 the other ranks on its node.
 fn connections(facts: &JobFacts) -> Formula {
     let program = facts.program;
-    let is_recent = matches!(program.mpi, Mpi::OpenMpi | Mpi::Mpich)
-        && settings::release(facts).is_some()
-        && !settings::is_before(facts, 18);
+    let is_recent =
+        matches!(program.mpi, Mpi::OpenMpi | Mpi::Mpich) && settings::is_from(facts, 18);
     if !is_recent {
         Formula::of(1, Per::AnyRank)
     } else if facts.is_open_mpi_5() {

@@ -57,6 +57,11 @@ pub fn is_before(facts: &JobFacts, minor: u32) -> bool {
     release(facts).is_some_and(|release| release < Version::new(1, minor, 0))
 }
 
+/// Likewise false if it is unknown.
+pub fn is_from(facts: &JobFacts, minor: u32) -> bool {
+    release(facts).is_some() && !is_before(facts, minor)
+}
+
 /// The name that counts for a setting of UCX's upper layer. Open MPI also reads those with `MPI_`
 /// before them, and prefers that.
 pub fn name_in_force(facts: &JobFacts, name: &str) -> String {

@@ -60,6 +60,17 @@ fn an_adapter_that_may_lack_dc_is_planned_for_the_costlier_case_at_each_size() {
 }
 
 #[test]
+fn under_open_mpi_a_current_release_leaves_out_the_ranks_of_a_full_node() {
+    let qps = |local, settings| {
+        let job = on_mlx5(open_mpi_4(32, local), "1.22.0");
+        job.with(settings).qps_a_rank(&STACK)
+    };
+    assert_eq!([qps(8, ""), qps(16, "")], [32 + 3, 16 + 3]);
+    assert_eq!(qps(16, "UCX_TLS=^sm"), 32 + 3);
+    assert_eq!(mpich_5(32, 16).qps_a_rank(&STACK), 32 + 3);
+}
+
+#[test]
 fn more_adapters_cost_memory_and_no_qp_on_any_one() {
     let mut job = mpich_5(4, 1);
     job.fabric.adapters = 4;

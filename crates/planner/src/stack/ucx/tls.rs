@@ -58,6 +58,8 @@ pub struct Allowed {
     pub ud: bool,
     /// How many of the two UD transports are opened, for data or for wire-up.
     pub ud_interfaces: u64,
+    /// Whether a rank may copy straight from the memory of another on its node.
+    pub cma: bool,
 }
 
 impl Allowed {
@@ -68,6 +70,7 @@ impl Allowed {
             dc: allows(list, Transport::Dc),
             ud: allows(list, Transport::Ud),
             ud_interfaces: ud_interfaces(list),
+            cma: admits(list, &["all", "sm", "shm", "cma"]),
         }
     }
 
