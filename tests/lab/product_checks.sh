@@ -16,7 +16,7 @@ shim_names() {
 # plan_covers QPS STACK PROGRAM NODES RANKS_ON_EACH: a node of such a job took so many QPs. That is the plan for the
 # program, and the plan for the stack alone is not below it.
 plan_covers() {
-  local plan=(qpguard plan --json --max-qps 10000 --ranks $(($4 * $5)) --nodes "$4") for_program for_stack
+  local plan=(qpguard plan --json --ranks $(($4 * $5)) --nodes "$4") for_program for_stack
   succeeds "${plan[@]}" -- "$3"
   for_program=$(json .before.qps_per_node)
   succeeds "${plan[@]}" --stack "$2"

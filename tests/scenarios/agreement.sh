@@ -9,10 +9,17 @@ test_a_short_last_node_gets_what_the_full_ones_get() {
   stderr_count 1 'qpguard: '
 }
 
-test_an_open_mpi_that_may_use_either_stack_gets_the_settings_of_both() {
+test_an_open_mpi_that_may_use_either_stack_gets_the_settings_of_the_one_with_the_higher_priority() {
   use_openib
-  OMPI_MCA_pml=ob1,ucx succeeds openmpi n1:2,n2:2 qpguard --max-qps 8 settings.openmpi "$QUEUES" UCX_NUM_EPS
-  stdout_lacks unset
+  mlx5_fabric dc=0
+  export OMPI_MCA_pml=ob1,ucx
+  finishes_over_rdma openmpi n1:2,n2:2 qpguard --max-qps 9 ring.openmpi "$QUEUES" UCX_NUM_EPS
+  stdout_lines 4 "ring ok $QUEUES=unset UCX_NUM_EPS=257"
+  is_carried_by ud
+  mlx5_fabric dc=0
+  OMPI_MCA_pml_ucx_priority=10 finishes_over_rdma openmpi n1:2,n2:2 qpguard --max-qps 9 ring.openmpi "$QUEUES" UCX_NUM_EPS
+  stdout_count 4 "$QUEUES=S,65536,1024,1008,64 UCX_NUM_EPS=unset"
+  holds "$(firmware_peak sent_on_rc) > 0"
 }
 
 test_components_that_the_installation_switches_off_are_not_planned_for() {

@@ -104,8 +104,8 @@ test_a_sites_transport_that_one_node_lacks_changes_no_rank_and_costs_no_wait() {
   mlx5_fabric
   site_file 'transport = "dc"' "devinfo = '$TMPDIR/devinfo'" 'rendezvous-timeout = 600'
   start_nodes n1,n2
-  on n1 sh -c "echo hca_id: mlx5_0 vendor_id: 0x02c9 max_qp: 131072 >$TMPDIR/devinfo"
-  on n2 sh -c "echo hca_id: mlx4_0 vendor_id: 0x02c9 max_qp: 131072 >$TMPDIR/devinfo"
+  on n1 sh -c "echo hca_id: a vendor_id: 0x02c9 vendor_part_id: 4123 max_qp: 131072 >$TMPDIR/devinfo"
+  on n2 sh -c "echo hca_id: a vendor_id: 0x02c9 vendor_part_id: 4099 max_qp: 131072 >$TMPDIR/devinfo"
   finishes_over_rdma mpich n1:2,n2:2 qpguard ring.mpich UCX_TLS
   stdout_lines 4 'ring ok UCX_TLS=unset'
   stderr_has 'ucx has no dc' 'none is changed'

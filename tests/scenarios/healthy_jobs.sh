@@ -7,6 +7,7 @@ node_of() {
   put "$TMPDIR/online" "0-$((2 * $1 - 1))"
   put "$TMPDIR/siblings" "0,$1"
   put "$TMPDIR/meminfo" "MemTotal: $(($1 * 2 * 1024 * 1024)) kB"
+  if mountpoint --quiet /proc/meminfo; then return; fi
   mount --bind "$TMPDIR/online" /sys/devices/system/cpu/online
   mount --bind "$TMPDIR/siblings" /sys/devices/system/cpu/cpu0/topology/thread_siblings_list
   mount --bind "$TMPDIR/meminfo" /proc/meminfo
@@ -123,7 +124,7 @@ test_the_same_check_fails_a_job_that_does_not_fit() {
 test_the_memory_budget_is_half_of_the_jobs_and_a_short_node_is_not_held_to_a_full_ones_need() {
   mlx5_fabric
   node_of 128
-  local job=(by_launcher hydra 2048 128 qpguard --dry-run --stack libfabric)
+  local job=(by_launcher ompi5 896 128 qpguard --dry-run --stack libfabric)
   succeeds "${job[@]}"
   stderr_has 'the budget is 128 GiB'
   stdout_has FI_OFI_RXM_USE_SRX=1
@@ -133,8 +134,8 @@ test_the_memory_budget_is_half_of_the_jobs_and_a_short_node_is_not_held_to_a_ful
   group=$(grep -E '^0:|:memory:' /proc/self/cgroup | sort -r | head -1)
   mount -t tmpfs tmpfs /sys/fs/cgroup
   put "/sys/fs/cgroup/$(cut -d: -f2- <<<"$group" | tr : /)/memory.max" $((2 << 30))
-  succeeds by_launcher hydra 2048 1 qpguard --dry-run --stack libfabric
-  stderr_has 'the budget is 1.0 GiB'
+  succeeds by_launcher ompi5 2048 1 qpguard --dry-run --stack libfabric
+  stderr_has 'the budget is 1 GiB'
   succeeds by_launcher hydra 2049 1 qpguard --strict --rendezvous-timeout 1 settings.mpich QPGUARD_SET
   stdout_is QPGUARD_SET=unset
   stderr_is_empty
@@ -149,4 +150,23 @@ test_a_worker_of_torchrun_inside_srun_is_counted_as_its_own_job_and_rank() {
   succeeds qpguard verbs rc 9
   stderr_has '[qp-limit]' '(rank 11,' '--stack nccl'
   stderr_lacks 'did not see MPI start' mpirun
+}
+
+test_a_line_that_needs_no_rendezvous_gives_the_same_on_a_node_of_any_memory() {
+  mlx5_fabric
+  local cores
+  for cores in 2 512; do
+    node_of $cores
+    succeeds by_launcher ompi5 3584 28 job qpguard --rendezvous-timeout 3600 --stack libfabric --max-qps 262144 \
+      "${NO_RENDEZVOUS[@]}" printenv FI_OFI_RXM_USE_SRX
+    stdout_is 1
+  done
+}
+
+test_a_jobs_short_last_node_expects_the_memory_that_a_full_one_lacks() {
+  mlx5_fabric
+  node_of 128
+  # Its one rank has all of the node, and by itself would find that the job fits.
+  succeeds by_launcher ompi5 897 1 qpguard --rendezvous-timeout 1 --stack libfabric echo ran
+  stderr_has 'did not come to the rendezvous'
 }

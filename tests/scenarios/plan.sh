@@ -192,7 +192,7 @@ test_the_largest_job_allows_for_a_librarys_own_change_of_transport() {
 test_every_budget_is_shown_and_memory_is_judged_only_where_it_is_known() {
   local plan=(qpguard plan --ranks 2048 --ranks-per-node 32 --stack libfabric)
   succeeds "${plan[@]}"
-  stdout_has '127 GiB on a node, and 4.0 GiB for a rank' 'is not judged' 'UARs        288'
+  stdout_has '129.1 GiB on a node, and 4 GiB for a rank' 'is not judged' 'UARs        288'
   succeeds "${plan[@]}" --json
   json_is '[.verdict, .limit.memory_bytes]' '["fits", null]'
 

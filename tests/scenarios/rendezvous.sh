@@ -22,7 +22,8 @@ test_all_3584_ranks_on_adapters_of_262144_get_two_receive_queues() {
 }
 
 test_the_real_layout_decides() {
-  # Two ranks on a node need 14 QPs, and four need 28.
+  mlx5_fabric dc=0
+  # Two ranks on a node need 16 QPs, and four need 32.
   succeeds mpich n1:2,n2:2,n3:2 qpguard --max-qps 20 settings.mpich UCX_NUM_EPS
   stdout_lines 6 UCX_NUM_EPS=unset
   stderr_is_empty
@@ -31,10 +32,10 @@ test_the_real_layout_decides() {
 }
 
 test_the_lowest_real_limit_decides() {
-  mlx5_fabric max_qp=16
+  mlx5_fabric max_qp=17 dc=0
   succeeds mpich n1:2,n2:2,n3:2 qpguard settings.mpich UCX_NUM_EPS
   stdout_lines 6 UCX_NUM_EPS=unset
-  mlx5_fabric max_qp=16
+  mlx5_fabric max_qp=17 dc=0
   mlx5_node n3 max_qp=13
   succeeds mpich n1:2,n2:2,n3:2 qpguard settings.mpich UCX_NUM_EPS
   stdout_lines 6 UCX_NUM_EPS=257

@@ -128,7 +128,8 @@ test_a_job_that_only_its_idle_dc_queue_pairs_push_over_the_limit() {
 test_a_job_that_the_second_path_of_ndr_pushes_over_the_limit() {
   export OMPI_MCA_pml=ucx OMPI_MCA_btl=self
   dies_until_wrapped 'max_qp=256 ndr=1' openmpi5 n1:8,n2:8 "$LAB/openmpi/alltoall"
-  is_carried_by dc
+  # With large messages, DC would need 280 too.
+  is_carried_by ud
 }
 
 test_a_job_for_which_even_dc_is_too_much_gets_ud() {

@@ -50,7 +50,7 @@ test_mvapich_2s_model_gives_the_measured_counts() {
 }
 
 test_libfabric_runs_out_of_memory_first() {
-  local job=(--ranks 3584 --nodes 128 --stack libfabric)
+  local job=(--ranks 3584 --nodes 128 --stack libfabric --max-memory 32G)
   plan_is '[(.before.memory_bytes_per_node / 1073741824 | floor), .env]' '[196, {"FI_OFI_RXM_USE_SRX": "1"}]' "${job[@]}"
   plan_is .env '{"FI_PROVIDER": "verbs;ofi_rxd", "FI_OFI_RXD_MAX_PEERS": "3584"}' "${job[@]}" --transport ud
 }
@@ -73,8 +73,9 @@ test_each_libfabric_job_gets_its_own_xrc_domain() {
 
 test_intel_mpi_goes_by_its_provider() {
   local job=(--ranks 8192 --nodes 128)
-  plan_is .env '{"UCX_NUM_EPS": "257", "FI_MLX_TLS": "all"}' "${job[@]}" --stack intelmpi
-  FI_MLX_TLS=ud,sm,self plan_is .verdict '"fits"' "${job[@]}" --stack intelmpi
+  plan_is '[.verdict, .stacks[].before.label]' '["fits", "UD"]' "${job[@]}" --stack intelmpi
+  plan_is .env '{"UCX_NUM_EPS": "257", "FI_MLX_TLS": "all"}' --ranks 256 --nodes 4 --quota 9000 --stack intelmpi
+  FI_MLX_TLS=rc,sm,self plan_is .verdict '"does-not-fit"' "${job[@]}" --stack intelmpi
   I_MPI_OFI_PROVIDER=psm3 plan_is .before.qps_per_node 64 "${job[@]}" --stack intelmpi
   FI_PROVIDER=psm3 PSM3_RDMA=3 plan_is .verdict '"does-not-fit"' "${job[@]}" --stack intelmpi
   plan_is .env '{"I_MPI_DAPL_UD": "1"}' "${job[@]}" --stack intelmpi@2018 --transport ud

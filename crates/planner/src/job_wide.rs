@@ -4,6 +4,7 @@ use crate::amounts::Amounts;
 use crate::fabric::{Fabric, Stated};
 use crate::job::Job;
 use crate::layout::Layout;
+use crate::memory_budget::MemoryBudget;
 use crate::plan::{self, Plan, Request};
 use crate::policy::Policy;
 use crate::psm::usage;
@@ -35,6 +36,11 @@ impl Choice {
     }
 }
 
+/// Whether a rank's typed options state all that the choice depends on.
+pub fn states_all(stated: &Stated, typed: &Policy) -> bool {
+    typed.has_explicit_transport() && stated.has_qp_limit() && typed.ranks_per_node.is_some()
+}
+
 /// The plan that follows from the options typed on a rank's own wrapper, and from nothing that its
 /// node or the site says. Since the user typed the same for every rank, it needs no agreement.
 ///
@@ -45,7 +51,9 @@ pub fn as_typed(request: Request, stated: &Stated, typed: &Policy) -> Option<Pla
         return None;
     }
     let mut fabric = Fabric::of(stated, &[]);
-    if !stated.has_qp_limit() || typed.ranks_per_node.is_none() {
+    if states_all(stated, typed) {
+        fabric.default_memory = Some(MemoryBudget::USUAL);
+    } else {
         fabric.limits = Amounts::NO_LIMITS;
     }
     // These decide how a transport is asked for, and not which.

@@ -25,6 +25,7 @@ pub mod launcher;
 pub mod layout;
 pub mod memory_budget;
 pub mod nccl;
+pub mod nccl_library;
 pub mod plan;
 pub mod policy;
 pub mod program;

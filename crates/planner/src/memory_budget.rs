@@ -11,6 +11,13 @@ pub struct MemoryBudget {
 }
 
 impl MemoryBudget {
+    /// For ranks that must choose alike without meeting, and so cannot go by their own nodes. It is
+    /// half of what a usual node has for each core.
+    pub const USUAL: Self = Self {
+        bytes: 1 << 30,
+        ranks: 1,
+    };
+
     /// For `ranks` that may use `usable_bytes` between them.
     pub fn half_of(usable_bytes: u64, ranks: u64) -> Self {
         Self {

@@ -4,6 +4,7 @@
 //! all-to-all, so these figures serve `plan`, and no job is changed or warned by them.
 
 use crate::layout::Shape;
+use crate::nccl_library::NcclLibrary;
 use crate::stack::JobFacts;
 use crate::user_settings::UserSettings;
 use crate::version::Version;
@@ -23,25 +24,10 @@ const NEEDED_FOR_PXN: [(&str, u64); 4] = [
 /// Each replaces or adds to the transport that the formulas are for.
 const UNCOSTED: [&str; 2] = ["NCCL_NET", "NCCL_NET_PLUGIN"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Library {
-    Nccl,
-    Rccl,
-}
-
-impl Library {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Nccl => "nccl",
-            Self::Rccl => "rccl",
-        }
-    }
-}
-
 /// The QPs are those on one adapter.
 #[derive(Debug)]
 pub struct NcclPlan {
-    pub library: Library,
+    pub library: NcclLibrary,
     /// The adapters that the node's ranks share.
     pub adapters: u64,
     /// For a peer that a rank both sends to and receives from, on one channel.
@@ -66,7 +52,7 @@ impl NcclPlan {
     }
 }
 
-pub fn plan(library: Library, shape: Shape, facts: &JobFacts) -> NcclPlan {
+pub fn plan(library: NcclLibrary, shape: Shape, facts: &JobFacts) -> NcclPlan {
     let settings = facts.settings;
     let release = facts.stated_version();
     let adapters = adapters(facts);
@@ -82,7 +68,7 @@ pub fn plan(library: Library, shape: Shape, facts: &JobFacts) -> NcclPlan {
     let channels_per_peer =
         setting(settings, CHANNELS_PER_PEER, default_per_peer, channels).next_power_of_two();
 
-    let could_use_pxn = library == Library::Nccl
+    let could_use_pxn = library == NcclLibrary::Nccl
         && (2..=8).contains(&shape.local)
         && adapters >= shape.local
         && release.is_none_or(|release| release >= Version::new(2, 12, 0));
@@ -224,7 +210,7 @@ mod tests {
     fn planned(ranks: u64, adapters: u64, settings: &str) -> NcclPlan {
         let mut job = TestJob::new(ranks, 8).with(settings);
         job.fabric.adapters_on_node = adapters;
-        plan(Library::Nccl, job.shape, &job.facts())
+        plan(NcclLibrary::Nccl, job.shape, &job.facts())
     }
 
     #[test]

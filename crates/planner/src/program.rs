@@ -1,5 +1,6 @@
 //! What is known of a program and its MPI library without running it.
 
+use crate::nccl_library::NcclLibrary;
 use crate::psm_library::Library;
 use crate::user_settings::FileSetting;
 use crate::version::Version;
@@ -106,8 +107,7 @@ pub enum Feature {
     Hybrid,
     /// MVAPICH's own verbs provider for libfabric.
     Mverbs,
-    Nccl,
-    Rccl,
+    Nccl(NcclLibrary),
     /// UCX before 1.11, which has no `^` in UCX_TLS.
     UcxWithoutExclusions,
     /// The program's own code calls `MPI_Put` or the like.
@@ -146,6 +146,15 @@ impl Program {
         self.mpi = mpi;
         self.version = version;
         self.default_netmod = None;
+        // The files that we found may be another installation's, so they rule no component out.
+        let lists = [
+            "OMPI_MCA_pml",
+            "OMPI_MCA_mtl",
+            "OMPI_MCA_btl",
+            "OMPI_MCA_osc",
+        ];
+        self.file_settings
+            .retain(|line| !lists.contains(&line.name.as_str()));
         if mpi == Mpi::OpenMpi {
             let version = *self
                 .version
@@ -164,6 +173,11 @@ impl Program {
 
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
+    }
+
+    pub fn nccl(&self) -> Option<NcclLibrary> {
+        let mut libraries = NcclLibrary::ALL.into_iter();
+        libraries.find(|library| self.has(Feature::Nccl(*library)))
     }
 
     /// Whether it calls PSM or PSM2 itself.

@@ -10,6 +10,7 @@ use qpguard_host::{cores, memory};
 use qpguard_planner::affinity;
 use qpguard_planner::env::Variable;
 use qpguard_planner::fabric::Fabric;
+use qpguard_planner::job_wide;
 use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::Request;
 use qpguard_planner::stack::libfabric;
@@ -63,6 +64,9 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
 }
 
 fn memory_budget(rank: RankFacts, node: &ThisNode) -> Option<MemoryBudget> {
+    if job_wide::states_all(&rank.typed.stated, &rank.typed.policy) {
+        return Some(MemoryBudget::USUAL);
+    }
     let job = &rank.launch.job;
     let at_least = job.layout.surely_on_a_node(job.ranks);
     let local_ranks = rank.launch.placement.local_ranks.unwrap_or(at_least);

@@ -146,7 +146,10 @@ impl JobWide<'_> {
             cores = cores::read(&self.node.sysfs, self.rank.setup.options.cores);
         }
         // The job's last node may have few ranks, and must still expect what a full one does.
-        if let (Some(cores), Some(bytes)) = (cores, memory::of_node()) {
+        let typed = self.rank.typed;
+        if !job_wide::states_all(&typed.stated, &typed.policy)
+            && let (Some(cores), Some(bytes)) = (cores, memory::of_node())
+        {
             let when_full = MemoryBudget::half_of(bytes, cores.all);
             fabric.default_memory = fabric.default_memory.map(|own| own.tighter(when_full));
         }

@@ -9,6 +9,7 @@ use super::{mpich, open_mpi, own_code, ucx};
 use crate::node::cache::{self, Answer};
 use qpguard_host::preloads::is_address_sanitizer;
 use qpguard_planner::env::Env;
+use qpguard_planner::nccl_library::NcclLibrary;
 use qpguard_planner::program::{Feature, Mpi, Program};
 use qpguard_planner::psm_library::Library;
 use std::ffi::OsStr;
@@ -142,11 +143,10 @@ fn is_foreign(survey: &Survey, elf: &Elf) -> bool {
 }
 
 fn note_network_libraries(survey: &mut Survey, libraries: &Libraries) {
-    if libraries.has("libnccl.") {
-        survey.add_feature(Feature::Nccl);
-    }
-    if libraries.has("librccl.") {
-        survey.add_feature(Feature::Rccl);
+    for library in NcclLibrary::ALL {
+        if libraries.has(&format!("lib{}.", library.name())) {
+            survey.add_feature(Feature::Nccl(library));
+        }
     }
     if libraries.has("libdaos.") || survey.env.has(DAOS_AGENT) {
         survey.add_feature(Feature::Daos);

@@ -163,6 +163,9 @@ fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], limits: Amounts,
     candidates.retain(is_allowed);
     let Some(mut remedy) = best(candidates.iter(), limits).filter(|best| *best != plan.before)
     else {
+        if !plan.before.fits(limits) {
+            plan.restraint = plan.users_setting.clone().map(Restraint::UsersSetting);
+        }
         return;
     };
 

@@ -46,7 +46,12 @@ impl<'a> Request<'a> {
 
     /// Whether neither the program nor `--stack` shows the stack.
     pub fn is_guess(self) -> bool {
-        self.program.mpi == Mpi::Unknown && self.policy.stack.is_none()
+        self.program.mpi == Mpi::Unknown && self.policy.stack.is_none() && !self.has_only_nccl()
+    }
+
+    fn has_only_nccl(self) -> bool {
+        let program = self.program;
+        program.nccl().is_some() && program.mpi == Mpi::Unknown && !program.may_hide_mpi
     }
 
     /// The stacks with QPs that the job may use.
@@ -57,7 +62,7 @@ impl<'a> Request<'a> {
         match self.policy.stack.map(|named| named.family) {
             Some(Family::Verbs(stack)) => vec![stack],
             Some(Family::Contexts(_) | Family::Nccl(_)) => Vec::new(),
-            _ if self.program.links_psm() => Vec::new(),
+            _ if self.program.links_psm() || self.has_only_nccl() => Vec::new(),
             _ => stack::in_use(&self.facts()),
         }
     }

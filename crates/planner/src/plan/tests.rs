@@ -191,5 +191,5 @@ fn only_a_stated_memory_budget_moves_a_job_to_ud() {
 
     test.fabric.limits.memory = by_default.limits.memory;
     test.fabric.has_memory_budget = true;
-    assert!(settings(&plan_for(&test, &over("ucx"))).contains("^dc_mlx5,rc_mlx5,rc_verbs"));
+    assert!(settings(&plan_for(&test, &over("ucx"))).contains("UCX_TLS=^dc_mlx5"));
 }

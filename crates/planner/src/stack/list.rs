@@ -3,7 +3,7 @@
 use super::declaration::Stack;
 use super::facts::{MPICH, StatedStack};
 use super::{intel_mpi, libfabric, mvapich1, mvapich2, mxm, openib, ucx};
-use crate::nccl;
+use crate::nccl_library::NcclLibrary;
 use crate::program::{Mpi, Program};
 use crate::psm_library::Library;
 use crate::version::{NotAVersion, Version};
@@ -38,7 +38,7 @@ pub enum Family {
     Verbs(&'static Stack),
     Contexts(Library),
     /// It has no transport to switch to.
-    Nccl(nccl::Library),
+    Nccl(NcclLibrary),
     // These two choose among the other stacks.
     OpenMpi,
     Mpich,
@@ -48,7 +48,7 @@ impl Family {
     pub fn all() -> Vec<Self> {
         let mut all: Vec<Self> = ALL.iter().copied().map(Self::Verbs).collect();
         all.extend(Library::ALL.map(Self::Contexts));
-        all.extend([nccl::Library::Nccl, nccl::Library::Rccl].map(Self::Nccl));
+        all.extend(NcclLibrary::ALL.map(Self::Nccl));
         all.extend([Self::OpenMpi, Self::Mpich]);
         all
     }

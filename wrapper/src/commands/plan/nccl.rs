@@ -3,9 +3,8 @@
 use super::answer::{bar, row};
 use qpguard_planner::amounts::Amounts;
 use qpguard_planner::layout::Shape;
-use qpguard_planner::nccl::{self, Library, NcclPlan};
+use qpguard_planner::nccl::{self, NcclPlan};
 use qpguard_planner::plan::Request;
-use qpguard_planner::program::Feature;
 use qpguard_planner::stack::Family;
 use qpguard_planner::text::{count, plural};
 use serde_json::{Value, json};
@@ -14,9 +13,7 @@ use serde_json::{Value, json};
 pub fn plan(request: Request, shape: Shape) -> Option<NcclPlan> {
     let library = match request.policy.stack.map(|named| named.family) {
         Some(Family::Nccl(library)) => library,
-        _ if request.program.has(Feature::Nccl) => Library::Nccl,
-        _ if request.program.has(Feature::Rccl) => Library::Rccl,
-        _ => return None,
+        _ => request.program.nccl()?,
     };
     Some(nccl::plan(library, shape, &request.facts()))
 }

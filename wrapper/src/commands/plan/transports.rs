@@ -72,14 +72,15 @@ pub fn answer(
 
 fn as_json(findings: &Findings, stacks: Vec<Value>) -> Value {
     let limits = findings.plan.limits;
+    let memory = Some(limits.memory).filter(|bytes| *bytes != UNLIMITED);
+    let mut limit = json!({"qps": limits.qps, "memory_bytes": memory});
+    if let Some(supply) = findings.uar_supply {
+        limit["uars"] = supply.into();
+    }
     json!({
         "ranks": findings.shape.ranks,
         "ranks_per_node": findings.shape.local,
-        "limit": {
-            "qps": limits.qps,
-            "memory_bytes": Some(limits.memory).filter(|bytes| *bytes != UNLIMITED),
-            "uars": findings.uar_supply,
-        },
+        "limit": limit,
         "before": highest_demand(findings, |stack| &stack.before),
         "after": highest_demand(findings, StackPlan::after),
         "stacks": stacks,

@@ -63,26 +63,18 @@ pub fn offer_under(facts: &JobFacts, list: Option<&str>) -> Offer {
         return offer;
     }
 
-    // This goes first, since it leaves UCX the choice.
-    if carrier::for_peers(carrier::expected_peers(facts), allowed, facts) == Transport::Rc
-        && (allowed.dc || allowed.ud)
-    {
+    let carrier = carrier::for_peers(carrier::expected_peers(facts), allowed, facts);
+    if carrier == Transport::Rc && (allowed.dc || allowed.ud) {
         offer.alternatives.push(large_job_under(list, facts));
     }
-    if facts.fabric.driver == Some(Driver::Efa) {
-        offer.lacks(Transport::Rc, "EFA has none");
-    } else {
-        offer.alternatives.push(forced(Transport::Rc, list, facts));
+    if allowed.dc && allowed.ud {
+        offer.alternatives.push(large_job_without_dc(list, facts));
     }
-    // Where even DC takes too many QPs, UD is what large-job mode gives on an adapter without DC.
-    offer.alternatives.push(Configuration {
-        is_low_risk: allowed.dc && allowed.ud,
-        ..forced(Transport::Ud, list, facts)
-    });
-    if facts.fabric.has_dc == Some(false) {
-        offer.lacks(Transport::Dc, "the adapter lacks it");
-    } else {
-        offer.alternatives.push(forced(Transport::Dc, list, facts));
+    for transport in [Transport::Rc, Transport::Dc, Transport::Ud] {
+        match obstacle_to(transport, list, facts) {
+            Some(reason) => offer.lacks(transport, reason),
+            None => offer.alternatives.push(forced(transport, list, facts)),
+        }
     }
 
     // Under a list such as `rc,sm,self`, or a threshold of the user's, large-job mode changes nothing.
@@ -95,6 +87,24 @@ pub fn offer_under(facts: &JobFacts, list: Option<&str>) -> Offer {
             carrier::users_threshold(facts).and_then(|name| facts.settings.describe(name));
     }
     offer
+}
+
+fn obstacle_to(transport: Transport, list: Option<&str>, facts: &JobFacts) -> Option<&'static str> {
+    let fabric = facts.fabric;
+    if transport == Transport::Rc && fabric.driver == Some(Driver::Efa) {
+        return Some("EFA has none");
+    }
+    if transport != Transport::Dc || fabric.has_dc != Some(false) {
+        return None;
+    }
+    if fabric.driver != Some(Driver::Mlx5) {
+        return Some("the adapter lacks it");
+    }
+    // A list of exclusions leaves UD to fall back on. Any other would lose the adapter.
+    if tls::select(transport, list).starts_with('^') {
+        return None;
+    }
+    Some("the adapter has it switched off")
 }
 
 /// Those transports of a list that the adapter may have.
@@ -150,7 +160,52 @@ fn large_job_under(list: Option<&str>, facts: &JobFacts) -> Configuration {
     }
 }
 
+/// For an adapter on which even DC takes too much. UCX then runs as it does on one without DC.
+fn large_job_without_dc(list: Option<&str>, facts: &JobFacts) -> Configuration {
+    let mut variables = large_job_under(list, facts).variables;
+    // To select RC by exclusion is to exclude DC alone.
+    let mut selected = Transport::Ud;
+    if Allowed::by(list).rc && tls::select(Transport::Rc, list).starts_with('^') {
+        selected = Transport::Rc;
+    }
+    let (value, selection) = select(selected, list, facts);
+    variables.extend(selection);
+    Configuration {
+        label: "UCX's large-job mode over UD".into(),
+        transport: Transport::Auto,
+        variables,
+        is_low_risk: true,
+        hazard: Some(Hazard::Datagrams),
+        ..over(Transport::Ud, available(Some(&value), facts), facts)
+    }
+}
+
 fn forced(transport: Transport, list: Option<&str>, facts: &JobFacts) -> Configuration {
+    let (value, mut variables) = select(transport, list, facts);
+    // Exclusions leave UD in, since RC connects over it. UCX would prefer it for this many peers,
+    // and even at the threshold it sends small messages that way.
+    let is_past_threshold = carrier::expected_peers(facts) > carrier::threshold(facts);
+    if transport == Transport::Rc && value.starts_with('^') && is_past_threshold {
+        variables.push(Variable::new(&settings::name_in_force(facts, NUM_EPS), 1));
+    }
+    let allowed = available(Some(&value), facts);
+    if transport == Transport::Dc && !allowed.dc {
+        return Configuration {
+            label: "UD, since the adapter has DC switched off".into(),
+            transport,
+            variables,
+            hazard: Some(Hazard::Datagrams),
+            ..over(Transport::Ud, allowed, facts)
+        };
+    }
+    Configuration {
+        variables,
+        ..over(transport, allowed, facts)
+    }
+}
+
+/// The list that moves UCX from `list` to one transport, and the variables that set it.
+fn select(transport: Transport, list: Option<&str>, facts: &JobFacts) -> (String, Vec<Variable>) {
     let allows_all = list.is_none_or(|list| list == "all");
     let must_spell_out_all = allows_all && facts.program.has(Feature::UcxWithoutExclusions);
     let list = if must_spell_out_all {
@@ -159,25 +214,15 @@ fn forced(transport: Transport, list: Option<&str>, facts: &JobFacts) -> Configu
         list
     };
     let value = tls::select(transport, list);
-    let is_by_exclusion = value.starts_with('^');
     let mut variables = vec![Variable::new(&settings::name_in_force(facts, TLS), &value)];
 
     // Each rank would warn on stdout of a name that its node lacks. A user who names devices needs
     // that warning.
-    let may_name_absent_transports = must_spell_out_all || is_by_exclusion;
+    let may_name_absent_transports = must_spell_out_all || value.starts_with('^');
     if may_name_absent_transports && !facts.settings.has_any(&[WARN_INVALID, DEVICES]) {
         variables.push(Variable::new(WARN_INVALID, "n"));
     }
-    // Exclusions leave UD in, since RC connects over it. UCX would prefer it for this many peers,
-    // and even at the threshold it sends small messages that way.
-    let is_past_threshold = carrier::expected_peers(facts) > carrier::threshold(facts);
-    if transport == Transport::Rc && is_by_exclusion && is_past_threshold {
-        variables.push(Variable::new(&settings::name_in_force(facts, NUM_EPS), 1));
-    }
-    Configuration {
-        variables,
-        ..over(transport, available(Some(&value), facts), facts)
-    }
+    (value, variables)
 }
 
 fn over(carrier: Transport, allowed: Allowed, facts: &JobFacts) -> Configuration {
