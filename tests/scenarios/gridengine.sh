@@ -34,7 +34,8 @@ test_the_starter_starts_every_kind_of_job_as_grid_engine_does() {
 }
 
 has_contexts_or_none() {
-  grep -q -s err=26 "$1.err" || [[ $(grep -c -s granted "$1.out") == 16 ]]
+  grep -q -s err=26 "$1.err" || [[ $(grep -c -s granted "$1.out") == 16 ]] ||
+    ! qstat -j "$1" &>/dev/null # it has ended in some other way, which the checks will show
 }
 
 # Two jobs of 16 ranks hold their contexts at once, and then end.

@@ -57,6 +57,8 @@ seeded_combination() {
     *) program=$LAB/${mpi%5}/alltoall ;;
   esac
   if [[ $mpi == openmpi* ]]; then settings+=(OMPI_MCA_pml=ucx); fi
+  # Over UD, the peak would be that of btl/uct's start, which depends on how many ranks are at that point at once.
+  if [[ $mpi == openmpi5 && "${settings[*]} $fabric" =~ UCX_TLS=ud|257.*dc=0 ]]; then settings+=(OMPI_MCA_btl=^uct); fi
   plan_is_true "$mpi" "$program" "$nodes" "$each" "$fabric" "${settings[@]}"
 }
 
@@ -121,4 +123,16 @@ test_the_current_ucx_under_open_mpi_5_with_its_further_workers() {
 # needs: slow intelmpi
 test_intel_mpi() {
   plan_is_true intel_mpi "$LAB/intelmpi/alltoall" 2 2 'adapters=2 ndr=1'
+}
+
+# needs: openmpi
+test_the_plan_covers_what_open_mpi_5_opens_only_at_its_start() {
+  mlx5_fabric
+  start_node n1
+  export UCX_TLS=ud,sm,self
+  succeeds on n1 qpguard plan --json --ranks 8 --nodes 2 -- "$LAB/openmpi/alltoall"
+  local planned
+  planned=$(json .before.qps_per_node)
+  succeeds openmpi5 n1:4,n2:4 env UCX_TLS=$UCX_TLS "$LAB/openmpi/alltoall"
+  holds "$planned >= $(firmware_peak qps) && $planned <= 2 * $(firmware_peak qps)"
 }

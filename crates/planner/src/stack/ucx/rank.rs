@@ -23,7 +23,7 @@ pub fn model(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
         model.is_unused_on_one_node = true;
     } else if facts.program.mpi == Mpi::OpenMpi {
         add_libfabric(&mut model, facts, carrier);
-        add_btl_uct(&mut model, facts);
+        add_btl_uct(&mut model, facts, carrier);
     }
     model
 }
@@ -57,7 +57,7 @@ fn add_libfabric(model: &mut Model, facts: &JobFacts, carrier: Transport) {
 }
 
 /// Open MPI 5 opens an interface of its own on the first adapter, whatever UCX_TLS says.
-fn add_btl_uct(model: &mut Model, facts: &JobFacts) {
+fn add_btl_uct(model: &mut Model, facts: &JobFacts, carrier: Transport) {
     let is_on = match facts.settings.get("OMPI_MCA_btl_uct_memory_domains") {
         Some(list) => list != "none",
         None => facts.is_open_mpi_5(),
@@ -67,6 +67,10 @@ fn add_btl_uct(model: &mut Model, facts: &JobFacts) {
     }
     let pools = mlx5::pools(facts);
     model.uars += mlx5::UARS;
+    // It tries the other transports at its start, and only UD makes nothing more after that.
+    if carrier == Transport::Ud {
+        model.qps.add(2, Per::Rank);
+    }
     if facts.fabric.has_dc == Some(false) {
         model.qps.add(1, Per::Rank);
         model.memory.add(2 * pools.ud, Per::Rank);
