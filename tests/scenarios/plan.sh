@@ -172,7 +172,7 @@ test_an_mpis_name_gives_the_stack_that_it_would_choose() {
   done
   OMPI_MCA_pml=ob1 OMPI_MCA_btl_openib_allow_ib=1 run "${plan[@]}" --stack openmpi@4.1
   json_is '[.stacks[].stack]' '["openib"]'
-  MPIR_CVAR_CH4_NETMOD=ofi exits 1 "${plan[@]}" --stack mpich
+  MPIR_PARAM_CH4_NETMOD=ofi exits 1 "${plan[@]}" --stack mpich
   json_is '[.stacks[].stack, .before.qps_per_node]' "[\"libfabric\", $((128 * (2048 - 128)))]"
 }
 

@@ -6,6 +6,8 @@ use crate::text;
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
+/// The most doorbell pages that plain verbs QPs take in one process.
+pub const UARS_OF_PLAIN_VERBS: u64 = 9;
 
 /// What a rank pays a term for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,7 +144,7 @@ pub struct Model {
     /// Verbs objects besides the QPs, which an rdma cgroup also counts.
     pub other_objects: Formula,
     pub memory: Formula,
-    /// Doorbell pages on each mlx5 adapter. 0 stands for those of any plain verbs program.
+    /// Doorbell pages on each adapter, if that is an mlx5.
     pub uars: u64,
     /// Among how many adapters the library shares out a node's ranks by itself, if it does.
     pub shares_adapters: u64,
@@ -184,16 +186,7 @@ impl Model {
 
     /// On one mlx5 adapter.
     pub fn uars(&self, shape: Shape) -> u64 {
-        const OF_PLAIN_VERBS: u64 = 9;
-        if self.qps.0.is_empty() {
-            return 0;
-        }
-        let each = if self.uars == 0 {
-            OF_PLAIN_VERBS
-        } else {
-            self.uars
-        };
-        each * self.placed(shape).on_adapter
+        self.uars * self.placed(shape).on_adapter
     }
 
     /// QPs and objects are limited for each adapter, and memory for the whole node.

@@ -182,12 +182,17 @@ fn cuts(plan: &NcclPlan, for_pxn: &[String]) -> Vec<String> {
             "{settings}, the default, lets a node's GPUs share connections"
         ));
     }
-    if plan.qps_per_peer > 3 {
+    let mut at_lowest = Vec::new();
+    if plan.qps_per_peer == 3 {
+        at_lowest.push(QPS_PER_CONNECTION);
+    } else {
         cuts.push(format!(
             "{QPS_PER_CONNECTION}=1 spreads less over the routes"
         ));
     }
-    if plan.channels_per_peer > 1 {
+    if plan.channels_per_peer == 1 {
+        at_lowest.push(CHANNELS_PER_PEER);
+    } else {
         cuts.push(format!(
             "{CHANNELS_PER_PEER}=1 costs bandwidth to each peer"
         ));
@@ -197,6 +202,9 @@ fn cuts(plan: &NcclPlan, for_pxn: &[String]) -> Vec<String> {
         cuts.push(format!(
             "{MAX_CHANNELS}={half} costs the collectives bandwidth"
         ));
+    }
+    if !at_lowest.is_empty() {
+        cuts.push(format!("keep {} at 1", at_lowest.join(" and ")));
     }
     cuts
 }

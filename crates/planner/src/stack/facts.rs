@@ -58,7 +58,12 @@ impl JobFacts<'_> {
 
     /// Whether an MPICH that may hold several network modules will use this one.
     pub fn netmod_is(&self, netmod: Netmod) -> bool {
-        let variables = ["MVP_CH4_NETMOD", "MPIR_CVAR_CH4_NETMOD"];
+        let variables = [
+            "MVP_CH4_NETMOD",
+            "MPIR_CVAR_CH4_NETMOD",
+            "MPIR_PARAM_CH4_NETMOD",
+            "MPICH_CH4_NETMOD",
+        ];
         match variables
             .into_iter()
             .find_map(|name| self.settings.get(name))

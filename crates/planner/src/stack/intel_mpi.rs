@@ -5,7 +5,7 @@ use super::declaration::Stack;
 use super::facts::{INTEL_MPI, JobFacts};
 use super::offer::{Configuration, Offer};
 use super::{libfabric, ucx};
-use crate::cost::{Formula, MIB, Model, Per};
+use crate::cost::{Formula, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
 use crate::env::Variable;
 use crate::transport::Transport;
 use crate::user_settings::admits;
@@ -119,6 +119,7 @@ fn dapl_model(qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory: Formula::fixed(32 * MIB),
+        uars: UARS_OF_PLAIN_VERBS,
         ..Model::default()
     }
 }

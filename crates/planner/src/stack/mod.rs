@@ -1,6 +1,6 @@
 //! The MPI stacks: what each would cost as it is set up, and what else it could do.
 //!
-//! A stack is declared in a file here, and listed in `list.rs`.
+//! A stack is declared in a file or a folder here, and listed in `list.rs`.
 
 mod declaration;
 mod facts;
@@ -23,3 +23,4 @@ pub use facts::JobFacts;
 pub use in_use::{in_use, uncosted_in_any_stack};
 pub use list::{ALL, Family, NamedStack, is_setting};
 pub use offer::{Configuration, Hazard, Offer};
+pub use ucx::release as ucx_release;

@@ -44,12 +44,12 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
     let mut setup = load_setup(arguments, &env)?;
     let local = ranks_per_node(arguments, &setup)?;
     setup.policy.ranks_per_node = Some(local);
-    let program = program(arguments, &setup, &env)?;
 
     let sysfs = Sysfs::of(&env);
     let listed = sysfs.adapters().unwrap_or_default();
     // A job that is described in full may be for another cluster than this machine's.
     let is_for_here = setup.stated.devinfo.is_none() && arguments.options.options.max_qps.is_none();
+    let program = program(arguments, &setup, &env, is_for_here)?;
     let mut fabric = Fabric::of(&setup.stated, &[]);
     let mut uar_supply = None;
     if is_for_here && !listed.is_empty() {
@@ -114,7 +114,12 @@ fn ranks_per_node(arguments: &PlanArguments, setup: &Setup) -> Result<u64, PlanE
     }
 }
 
-fn program(arguments: &PlanArguments, setup: &Setup, env: &Env) -> Result<Program, PlanError> {
+fn program(
+    arguments: &PlanArguments,
+    setup: &Setup,
+    env: &Env,
+    is_for_here: bool,
+) -> Result<Program, PlanError> {
     if let Some(name) = arguments.command.first() {
         if detect::find_executable(name, env).is_none() {
             return Err(PlanError::NoSuchProgram(name.clone()));
@@ -124,11 +129,14 @@ fn program(arguments: &PlanArguments, setup: &Setup, env: &Env) -> Result<Progra
     if setup.policy.stack.is_none() {
         return Err(PlanError::NoStack);
     }
-    // The installation whose tools are on the PATH is most likely the job's.
     let here = detect::program(Subject::Nothing, env);
-    Ok(Program {
+    let mut program = Program {
         file_settings: here.file_settings,
-        ucx_release: here.ucx_release,
         ..Program::default()
-    })
+    };
+    // The installation whose tools are on the PATH is then most likely the job's.
+    if is_for_here {
+        program.ucx_release = here.ucx_release;
+    }
+    Ok(program)
 }

@@ -6,7 +6,7 @@ use qpguard_planner::driver::Driver;
 use qpguard_planner::layout::Shape;
 use qpguard_planner::nccl::NcclPlan;
 use qpguard_planner::plan::{Estimate, Plan, Request, StackPlan};
-use qpguard_planner::text::{self, bytes, count};
+use qpguard_planner::text::{self, count};
 
 pub struct Findings<'a> {
     pub request: Request<'a>,
@@ -29,15 +29,12 @@ impl Findings<'_> {
             return (Verdict::Unknown, format!("Unknown: {doubt}"));
         }
         let mut text = String::new();
-        if let Some(most) = self.highest(StackPlan::after)
-            && most.memory > 0
-            && self.plan.limits.memory == UNLIMITED
-        {
-            text = format!(
-                "Its {} of pinned memory on a node is not judged. A job's budget is half of its \
-                 memory, so give that as --max-memory.\n",
-                bytes(most.memory)
-            );
+        let pins_memory = self
+            .highest(StackPlan::after)
+            .is_some_and(|most| most.memory > 0);
+        if pins_memory && self.plan.limits.memory == UNLIMITED {
+            text += "Pinned memory is not judged, since the job's memory is not known here. Give \
+                     half of it as --max-memory.\n";
         }
         if self.plan.stacks.iter().all(|stack| stack.change.is_none()) {
             return (Verdict::Fits, text + "It fits as it is.");

@@ -5,6 +5,7 @@ use crate::config::options::Options;
 use qpguard_planner::amounts::UNLIMITED;
 use qpguard_planner::driver::Driver;
 use qpguard_planner::fabric::{Fabric, LimitSource};
+use qpguard_planner::stack;
 use qpguard_planner::text::{bytes, count, plural};
 
 pub fn heading(findings: &Findings, options: &Options) -> String {
@@ -16,6 +17,12 @@ pub fn heading(findings: &Findings, options: &Options) -> String {
         count(shape.local)
     );
     text += &format!("Each node has {}\n", describe_adapters(request.fabric));
+    if findings.plan.stacks.iter().any(|one| one.stack == "ucx") {
+        text += &match stack::ucx_release(&request.facts()) {
+            Some(release) => format!("UCX is release {release}\n"),
+            None => "UCX's release is unknown, so the costlier is planned; --stack ucx@VERSION names it\n".into(),
+        };
+    }
     text += &format!("Limits for a node: {}\n", describe_limits(findings));
     text += "Figures are the all-to-all worst case. A job fits if it stays 5% under each limit.\n";
     if request.spread() > 1 {

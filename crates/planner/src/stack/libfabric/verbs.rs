@@ -2,7 +2,7 @@
 //! QPs do.
 
 use super::provider::{self, providers};
-use crate::cost::{Formula, KIB, MIB, Model, Per};
+use crate::cost::{Formula, KIB, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
 use crate::env::Variable;
 use crate::program::{Feature, Mpi};
 use crate::stack::facts::JobFacts;
@@ -159,6 +159,7 @@ fn model(facts: &JobFacts, qps: Formula, receive_memory: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory,
+        uars: UARS_OF_PLAIN_VERBS,
         ..Model::default()
     }
     .times(facts.fabric.rails)

@@ -6,7 +6,7 @@
 
 use super::settings::{self, DC_PATHS, INITIATORS};
 use super::tls::Allowed;
-use crate::cost::{Formula, KIB, MIB, Model, Per};
+use crate::cost::{Formula, KIB, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
 use crate::program::Mpi;
 use crate::stack::facts::JobFacts;
 use crate::transport::Transport;
@@ -14,8 +14,6 @@ use crate::version::Version;
 
 /// A worker takes up to this many doorbell pages on each adapter.
 pub const UARS: u64 = 5;
-/// Plain verbs QPs, such as those of `rc_verbs`, take up to this many more.
-const UARS_OF_PLAIN_VERBS: u64 = 9;
 
 /// The memory that a worker pins for each purpose.
 pub struct Pools {

@@ -9,7 +9,7 @@ mod settings;
 mod tests;
 mod tls;
 
-pub use settings::{DEVICES, TLS};
+pub use settings::{DEVICES, TLS, release};
 
 use super::declaration::Stack;
 use super::facts::JobFacts;
@@ -26,7 +26,14 @@ pub const STACK: Stack = Stack {
     name: "ucx",
     may_be_used,
     offer,
-    setting_prefixes: &["UCX_", "MPI_UCX_", "MPIR_CVAR_CH4_", "MVP_CH4_"],
+    setting_prefixes: &[
+        "UCX_",
+        "MPI_UCX_",
+        "MPICH_CH4_",
+        "MPIR_CVAR_CH4_",
+        "MPIR_PARAM_CH4_",
+        "MVP_CH4_",
+    ],
     device_variables: &[DEVICES, "MPI_UCX_NET_DEVICES"],
     device_includes_port: true,
     affinity_variables: &[],
