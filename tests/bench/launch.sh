@@ -4,7 +4,7 @@
 be_a_rank() {
   psm_node hfi1 48 16
   unset LD_PRELOAD
-  export PATH=$PREFIX/bin:/usr/bin:/bin MOCK_DEVICE=hfi1_0 MOCK_PART=hfi1 OMPI_MCA_pml=cm,ob1,ucx OMPI_MCA_btl=self,vader
+  export PATH=$PREFIX/bin:/usr/bin:/bin MOCK_DEVICE=hfi1_0 MOCK_PART=hfi1 OMPI_MCA_pml=^monitoring OMPI_MCA_btl=self,vader
   export OMPI_COMM_WORLD_SIZE=896 OMPI_MCA_orte_num_nodes=32 OMPI_COMM_WORLD_LOCAL_SIZE=28 PMIX_NAMESPACE=bench
   export OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_LOCAL_RANK=5
 }

@@ -12,7 +12,7 @@ test_a_short_last_node_gets_what_the_full_ones_get() {
 test_an_open_mpi_that_may_use_either_stack_gets_the_settings_of_the_one_with_the_higher_priority() {
   use_openib
   mlx5_fabric dc=0
-  export OMPI_MCA_pml=ob1,ucx
+  export OMPI_MCA_pml=^cm
   finishes_over_rdma openmpi n1:2,n2:2 qpguard --max-qps 9 ring.openmpi "$QUEUES" UCX_NUM_EPS
   stdout_lines 4 "ring ok $QUEUES=unset UCX_NUM_EPS=257"
   is_carried_by ud
@@ -20,6 +20,16 @@ test_an_open_mpi_that_may_use_either_stack_gets_the_settings_of_the_one_with_the
   OMPI_MCA_pml_ucx_priority=10 finishes_over_rdma openmpi n1:2,n2:2 qpguard --max-qps 9 ring.openmpi "$QUEUES" UCX_NUM_EPS
   stdout_count 4 "$QUEUES=S,65536,1024,1008,64 UCX_NUM_EPS=unset"
   holds "$(firmware_peak sent_on_rc) > 0"
+}
+
+test_of_a_list_of_pmls_only_the_first_is_planned_for() {
+  use_openib
+  export OMPI_MCA_pml=ob1,ucx
+  mlx5_fabric max_qp=14
+  dies_of_refusal openmpi n1:2,n2:2 alltoall.openmpi
+  mlx5_fabric max_qp=14
+  finishes_over_rdma openmpi n1:2,n2:2 qpguard alltoall.openmpi
+  stderr_has 'over openib'
 }
 
 test_components_that_the_installation_switches_off_are_not_planned_for() {

@@ -3,7 +3,7 @@
 use crate::fabric::Fabric;
 use crate::launcher::{Launcher, Starts};
 use crate::program::{Component, Feature, Mpi, Netmod, Program};
-use crate::user_settings::{UserSettings, admits};
+use crate::user_settings::{UserSettings, admits, unquoted};
 use crate::version::Version;
 
 /// What `--stack` says.
@@ -96,16 +96,18 @@ impl JobFacts<'_> {
     /// Whether Open MPI has this component and may select it. Installed does not mean enabled.
     pub fn open_mpi_may_use(&self, component: Component) -> bool {
         let (framework, name) = component.framework_and_name();
-        let list = format!("OMPI_MCA_{framework}");
+        let variable = format!("OMPI_MCA_{framework}");
+        let is_selectable =
+            |list: Option<&str>| admits(list.map(|list| heeded(framework, list)), &[name]);
         match self.program.mpi {
             Mpi::OpenMpi => {
                 self.program.has(Feature::Component(component))
-                    && admits(self.settings.get(&list), &[name])
+                    && is_selectable(self.settings.get(&variable))
             }
             // The files that we found may be another installation's, so they rule nothing out.
             Mpi::Unknown => {
                 self.launcher_can_start(Mpi::OpenMpi)
-                    && admits(self.settings.env.get(&list), &[name])
+                    && is_selectable(self.settings.env.get(&variable))
             }
             _ => false,
         }
@@ -123,6 +125,15 @@ impl JobFacts<'_> {
         }
         let env = self.settings.env;
         env.has("I_MPI_HYDRA_UUID") || (env.has("I_MPI_ROOT") && self.launcher_starts_any_mpi())
+    }
+}
+
+/// Of a list of pml components to include, Open MPI tries only the first, whatever their priorities.
+fn heeded<'a>(framework: &str, list: &'a str) -> &'a str {
+    let list = unquoted(list);
+    match list.split_once(',') {
+        Some((first, _)) if framework == "pml" && !list.starts_with('^') => first,
+        _ => list,
     }
 }
 

@@ -68,6 +68,8 @@ mod tests {
     fn the_user_can_rule_ucx_out_or_in() {
         for setting in [
             "OMPI_MCA_pml=^ucx",
+            "OMPI_MCA_pml=^ob1,ucx",
+            "OMPI_MCA_pml=cm,ucx",
             "OMPI_MCA_pml_ucx_priority=10",
             "UCX_TLS=tcp",
         ] {
