@@ -138,8 +138,9 @@ stdout_is_empty() {
 }
 
 # Open MPI's mpirun warns whenever it loses a harmless race with its own child. srun says when it has had to wait, as it
-# does while the last job's epilog runs.
+# does while the last job's epilog runs, or the last step ends.
 HARMLESS_NOISE='Warning: setpgid\(|^srun: job [0-9]+ (queued and waiting for|has been allocated) resources$'
+HARMLESS_NOISE+='|^srun: (Job [0-9]+ step creation temporarily disabled, retrying|Step created for job [0-9]+$)'
 
 stderr_is_empty() {
   [[ -s $STDOUT ]] || fail "expected output on stdout"
