@@ -215,7 +215,7 @@ test_the_site_file_has_overrides_by_account_and_user() {
 }
 
 strict_stops_each_launch() {
-  local stack
+  local stack mode
   for stack in '' 'stack = "openib"'; do
     site_file 'max-qps = 1' 'strict = true' "$stack"
     exits 125 job srun --mpi=pmix -N2 -n4 ring.openmpi
@@ -227,6 +227,9 @@ strict_stops_each_launch() {
   site_file 'max-qps = 1' 'strict = true' 'stack = "ucx"'
   exits 125 job srun --mpi=pmi2 -N2 -n4 alltoall-static.mpich
   stderr_has '--strict stops'
+  for mode in off Observe; do
+    succeeds job srun --mpi=pmi2 -N2 -n4 env QPGUARD_MODE=$mode alltoall-static.mpich
+  done
   wait_until are_nodes_idle 3
 }
 

@@ -3,12 +3,21 @@
 
 use crate::in_place::InPlace;
 use qpguard_host::sys::stderr;
-use qpguard_host::variables::{NOTICE, REFUSAL};
+use qpguard_host::variables::{MODE, NOTICE, REFUSAL};
 use qpguard_planner::text;
 
 pub fn deliver() {
+    // The task may have set this after its hook ran. Any word but `act` holds qpguard back.
+    let mode = InPlace::find(MODE)
+        .map(|mode| mode.read())
+        .unwrap_or_default();
+    let is = |word: &[u8]| mode.trim_ascii().eq_ignore_ascii_case(word);
+    if is(b"off") {
+        return;
+    }
     say_once(NOTICE);
-    if say_once(REFUSAL) {
+    let may_stop = is(b"") || is(b"act");
+    if may_stop && say_once(REFUSAL) {
         super::decision::stop();
     }
 }
