@@ -83,6 +83,18 @@ test_dc_needs_an_adapter_that_has_it() {
   stderr_has 'it has rc, ud'
 }
 
+test_the_line_to_paste_asks_for_dc_only_where_that_cannot_lose_the_adapter() {
+  local plan=(qpguard plan --ranks 256 --nodes 2 --max-qps 20000)
+  devinfo $CONNECTX_6 0x0 IB
+  succeeds "${plan[@]}" --stack openmpi@4 --devinfo devinfo
+  stdout_has '--transport=dc ./app' '128 ranks x (1 x 32 connected peers + 11)'
+  succeeds "${plan[@]}" --stack openmpi@4
+  stdout_has '--transport=ud ./app' 'the adapter may lack DC'
+  # Intel's list of transports has none to fall back on.
+  succeeds "${plan[@]}" --stack intelmpi --devinfo devinfo
+  stdout_has '--transport=ud ./app' 'the adapter may lack DC'
+}
+
 test_roce_keeps_a_per_peer_queue_first_and_rails_multiply() {
   local plan=(qpguard plan --json --ranks 3584 --nodes 128 --stack openib --devinfo devinfo)
   devinfo $CONNECTX_6 0x0 Ethernet
@@ -172,6 +184,10 @@ test_an_mpis_name_gives_the_stack_that_it_would_choose() {
   done
   OMPI_MCA_pml=ob1 OMPI_MCA_btl_openib_allow_ib=1 run "${plan[@]}" --stack openmpi@4.1
   json_is '[.stacks[].stack]' '["openib"]'
+  for stack in efa cxi; do
+    FI_PROVIDER=$stack succeeds "${plan[@]}" --stack openmpi@5 --max-qps 256
+    json_is '[.verdict, .stacks[].stack]' "[\"fits\", \"$stack\"]"
+  done
   MPIR_PARAM_CH4_NETMOD=ofi exits 1 "${plan[@]}" --stack mpich
   json_is '[.stacks[].stack, .before.qps_per_node]' "[\"libfabric\", $((128 * (2048 - 128)))]"
 }
@@ -230,6 +246,8 @@ test_nccl_is_planned_from_its_formulas_and_nothing_is_set() {
   json_is '[.verdict, .env, .nccl.collectives.qps_per_node, .before.qps_per_node]' "[\"fits\", {}, 96, $((96 + 3 * 2047))]"
   NCCL_PXN_DISABLE=1 NCCL_IB_QPS_PER_CONNECTION=4 exits 1 "${plan[@]}" --stack nccl --adapters 8
   stdout_has 'source only' NCCL_IB_QPS_PER_CONNECTION=1 NCCL_PXN_DISABLE=0 'With only collectives, it fits'
+  NCCL_NET=Socket succeeds "${plan[@]}" --stack nccl --json
+  json_is '[.verdict, .before.qps_per_node]' '["fits", 0]'
   program_linked_to librccl.so.1
   succeeds "${plan[@]}" --adapters 8 --json --stack rccl
   json_is .before.qps_per_node $((96 + 3 * 16376))

@@ -57,18 +57,25 @@ struct Term {
 }
 
 impl Term {
+    /// None for a fixed amount.
+    fn noun(self) -> Option<&'static str> {
+        match self.per {
+            Per::Rank | Per::LoneRank => None,
+            Per::RemotePeer => Some("remote peer"),
+            Per::RemotePeerUpTo(_) | Per::Connected { .. } => Some("connected peer"),
+            Per::AnyRank => Some("peer"),
+            Per::LocalPeer => Some("local peer"),
+            Per::Node => Some("node"),
+        }
+    }
+
     /// Such as `4 x 3,556 remote peers`.
     fn describe(self, shape: Shape) -> String {
         let each = text::count(self.each);
-        let noun = match self.per {
-            Per::Rank | Per::LoneRank => return each,
-            Per::RemotePeer => "remote peer",
-            Per::RemotePeerUpTo(_) | Per::Connected { .. } => "connected peer",
-            Per::AnyRank => "peer",
-            Per::LocalPeer => "local peer",
-            Per::Node => "node",
-        };
-        format!("{each} x {}", text::plural(self.per.count(shape), noun))
+        match self.noun() {
+            Some(noun) => format!("{each} x {}", text::plural(self.per.count(shape), noun)),
+            None => each,
+        }
     }
 }
 
@@ -124,12 +131,22 @@ impl Formula {
 
     /// Such as `28 ranks x (4 x 3,556 remote peers + 5) = 398,412`.
     fn arithmetic(&self, shape: Shape) -> String {
-        let mut terms = self.0.clone();
-        if shape.local > 1 {
-            terms.retain(|term| term.per != Per::LoneRank);
+        let mut terms: Vec<Term> = Vec::new();
+        for &term in &self.0 {
+            let count = term.per.count(shape);
+            let reads_alike =
+                |other: &&mut Term| other.noun() == term.noun() && other.per.count(shape) == count;
+            if let Some(other) = terms.iter_mut().find(reads_alike) {
+                other.each = other.each.saturating_add(term.each);
+            } else if count > 0 {
+                terms.push(term);
+            }
+        }
+        if terms.is_empty() {
+            return "none, for a job on one node".into();
         }
         // The fixed term goes last.
-        terms.sort_by_key(|term| term.per == Per::Rank);
+        terms.sort_by_key(|term| term.noun().is_none());
         let terms: Vec<String> = terms.iter().map(|term| term.describe(shape)).collect();
         let ranks = text::plural(shape.on_adapter, "rank");
         let total = text::count(self.total(shape, shape.on_adapter));

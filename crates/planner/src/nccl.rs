@@ -33,6 +33,8 @@ pub struct NcclPlan {
     /// For a peer that a rank both sends to and receives from, on one channel.
     pub qps_per_peer: u64,
     pub channels: u64,
+    /// The peers that a node has in collectives, on each channel.
+    pub neighbours: u64,
     pub channels_per_peer: u64,
     /// Rings and trees, which do not grow with the job.
     pub collectives: u64,
@@ -80,6 +82,7 @@ pub fn plan(library: NcclLibrary, shape: Shape, facts: &JobFacts) -> NcclPlan {
         adapters,
         qps_per_peer,
         channels,
+        neighbours: neighbours(shape),
         channels_per_peer,
         collectives: 0,
         all_to_all: 0,
@@ -88,21 +91,30 @@ pub fn plan(library: NcclLibrary, shape: Shape, facts: &JobFacts) -> NcclPlan {
         cuts: Vec::new(),
         uncosted: uncosted(settings),
     };
-    if shape.nodes > 1 && settings.switch("NCCL_IB_DISABLE") != Some(true) {
+    if shape.nodes > 1 && !is_over_tcp(settings) {
         count_qps(&mut plan, shape);
         plan.cuts = cuts(&plan, if could_use_pxn { &against_pxn } else { &[] });
     }
     plan
 }
 
-fn count_qps(plan: &mut NcclPlan, shape: Shape) {
-    // On each channel a node has one connection in the ring, and up to three in the tree. With one
-    // GPU on a node, PAT has two for each step.
-    let mut connections = 4;
-    if shape.local == 1 {
-        connections += 2 * u64::from(shape.ranks.next_power_of_two().ilog2());
+fn is_over_tcp(settings: UserSettings) -> bool {
+    let net = settings.get("NCCL_NET").unwrap_or_default();
+    net.eq_ignore_ascii_case("socket") || settings.switch("NCCL_IB_DISABLE") == Some(true)
+}
+
+/// On each channel a node has one connection in the ring, and up to three in the tree. With one GPU
+/// on a node, PAT has two for each step.
+fn neighbours(shape: Shape) -> u64 {
+    if shape.local > 1 {
+        return 4;
     }
-    plan.collectives = (plan.qps_per_peer * plan.channels * connections).div_ceil(plan.adapters);
+    4 + 2 * u64::from(shape.ranks.next_power_of_two().ilog2())
+}
+
+fn count_qps(plan: &mut NcclPlan, shape: Shape) {
+    plan.collectives =
+        (plan.qps_per_peer * plan.channels * plan.neighbours).div_ceil(plan.adapters);
 
     let for_each_peer = plan.qps_per_peer * plan.channels_per_peer;
     let pairs = (shape.ranks - shape.local).saturating_mul(shape.local);
@@ -166,7 +178,8 @@ fn settings_against_pxn(settings: UserSettings) -> Vec<String> {
 fn uncosted(settings: UserSettings) -> Vec<String> {
     let mut found = Vec::new();
     for name in UNCOSTED {
-        let is_built_in = matches!(settings.get(name), Some("IB" | "none"));
+        let value = settings.get(name).map(str::to_ascii_lowercase);
+        let is_built_in = matches!(value.as_deref(), Some("ib" | "socket" | "none"));
         if !is_built_in {
             found.extend(settings.describe(name));
         }

@@ -10,6 +10,8 @@ use qpguard_planner::adapter::Adapter;
 use qpguard_planner::env::{Env, Variable};
 use qpguard_planner::fabric::Stated;
 use qpguard_planner::policy::{Policy, Wanted};
+use qpguard_planner::program::Program;
+use qpguard_planner::stack::NamedStack;
 use qpguard_planner::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,10 +20,12 @@ use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::Path;
 
+#[derive(Clone)]
 pub struct Setup {
     pub options: Options,
     pub stated: Stated,
     pub policy: Policy,
+    has_users_stack: bool,
 }
 
 /// What the options that were typed for one rank say, without the site's or any that it inherited.
@@ -100,7 +104,19 @@ impl Setup {
             stated: stated(&options, devinfo),
             policy: policy(&options, &users.options),
             options,
+            has_users_stack: users.options.stack.is_some(),
         })
+    }
+
+    /// A site names one stack for all its programs, and some of those show that they use another.
+    pub fn for_program(&self, program: &Program) -> Self {
+        let mut setup = self.clone();
+        let is_superseded = |stack: NamedStack| stack.is_superseded_by(program);
+        if !self.has_users_stack && self.options.stack.is_some_and(is_superseded) {
+            setup.options.stack = None;
+            setup.policy.stack = None;
+        }
+        setup
     }
 
     pub fn as_typed(&self, typed: &Options) -> Typed {

@@ -226,8 +226,7 @@ impl JobWide<'_> {
         decision: &mut Decision,
     ) -> Result<(), Stop> {
         let is_short = estimate.settings() != decision.job_wide;
-        let notice =
-            |reason| notice::without_agreement(estimate, self.rank.launch, self.fabric, reason);
+        let notice = |reason| notice::without_agreement(estimate, self.rank.launch, reason);
         if self.rank.setup.is_strict() && is_short {
             return Err(Stop::strict(&[notice(
                 reason.unwrap_or("the ranks did not all meet"),

@@ -3,7 +3,7 @@
 use crate::config::options::Mode;
 use qpguard_planner::amounts::{Amounts, Resource};
 use qpguard_planner::env::Variable;
-use qpguard_planner::fabric::{ASSUMED_QPS, Fabric};
+use qpguard_planner::fabric::ASSUMED_QPS;
 use qpguard_planner::job_wide::Choice;
 use qpguard_planner::launcher::Launch;
 use qpguard_planner::layout::Shape;
@@ -79,15 +79,10 @@ pub fn on_differing(choices: &[Choice], ranks: u64) -> Vec<String> {
 }
 
 /// For a job whose ranks did not meet. `estimate` is this rank's own.
-pub fn without_agreement(
-    estimate: &Choice,
-    launch: &Launch,
-    fabric: &Fabric,
-    reason: &str,
-) -> String {
+pub fn without_agreement(estimate: &Choice, launch: &Launch, reason: &str) -> String {
     let plan = &estimate.plan;
     let mut options = Vec::new();
-    if let Some(transport) = plan.transport_to_ask_for(fabric.has_dc) {
+    if let Some(transport) = plan.transport_to_ask_for() {
         options.push(format!("--transport {}", transport.name()));
     }
     options.push(format!("--max-qps {}", plan.limits.qps));

@@ -91,21 +91,25 @@ impl Plan {
     }
 
     /// The value of `--transport` that asks for this plan's change. None if it makes none.
-    pub fn transport_to_ask_for(&self, has_dc: Option<bool>) -> Option<Transport> {
+    pub fn transport_to_ask_for(&self) -> Option<Transport> {
         let stack = self.stacks.iter().find(|stack| stack.change.is_some())?;
         let chosen = stack.after().configuration.transport;
         if chosen != Transport::Auto {
             return Some(chosen);
         }
         // The library was to pick between these two.
-        let dc_fits = stack.alternatives.iter().any(|alternative| {
-            alternative.configuration.transport == Transport::Dc && alternative.fits(self.limits)
-        });
-        Some(if dc_fits && has_dc == Some(true) {
-            Transport::Dc
-        } else {
-            Transport::Ud
-        })
+        match self.dc_that_fits() {
+            Some(dc) if !dc.may_lose_adapter => Some(Transport::Dc),
+            _ => Some(Transport::Ud),
+        }
+    }
+
+    /// For the first stack that is changed.
+    pub fn dc_that_fits(&self) -> Option<&Configuration> {
+        let stack = self.stacks.iter().find(|stack| stack.change.is_some())?;
+        let serves =
+            |way: &&Estimate| way.configuration.transport == Transport::Dc && way.fits(self.limits);
+        Some(&stack.alternatives.iter().find(serves)?.configuration)
     }
 
     /// Whether it changes a stack that is short of memory.

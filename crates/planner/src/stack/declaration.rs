@@ -3,11 +3,14 @@
 use super::facts::JobFacts;
 use super::offer::Offer;
 use crate::env::Variable;
+use crate::program::Mpi;
 
 #[derive(Debug)]
 pub struct Stack {
     /// Its name for `--stack`.
     pub name: &'static str,
+    /// The MPIs that can run over it.
+    pub mpis: &'static [Mpi],
     /// Whether the job may use this stack.
     pub may_be_used: fn(&JobFacts) -> bool,
     /// How it will run, and how else it could.

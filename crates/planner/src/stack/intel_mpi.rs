@@ -7,11 +7,13 @@ use super::offer::{Configuration, Offer};
 use super::{libfabric, ucx};
 use crate::cost::{Formula, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
 use crate::env::Variable;
+use crate::program::Mpi;
 use crate::transport::Transport;
 use crate::user_settings::admits;
 
 pub const STACK: Stack = Stack {
     name: INTEL_MPI,
+    mpis: &[Mpi::Intel],
     may_be_used,
     offer,
     setting_prefixes: &[
@@ -128,7 +130,6 @@ fn dapl_model(qps: Formula) -> Model {
 mod tests {
     use super::super::testing::TestJob;
     use super::*;
-    use crate::program::Mpi;
 
     fn job(version: &str) -> TestJob {
         TestJob::new(1024, 32).linked_to(Mpi::Intel, version, &[])

@@ -94,6 +94,18 @@ impl NamedStack {
         }
     }
 
+    /// Whether the program shows an MPI that this name cannot stand for, or adds nothing to.
+    pub fn is_superseded_by(self, program: &Program) -> bool {
+        if program.mpi == Mpi::Unknown {
+            return false;
+        }
+        match self.family {
+            Family::Verbs(stack) => !stack.mpis.contains(&program.mpi),
+            Family::OpenMpi | Family::Mpich | Family::Nccl(_) => true,
+            Family::Contexts(_) => false,
+        }
+    }
+
     pub(crate) fn stated(self) -> StatedStack {
         StatedStack {
             name: self.family.name(),

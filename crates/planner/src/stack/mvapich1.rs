@@ -10,6 +10,7 @@ use crate::transport::Transport;
 
 pub const STACK: Stack = Stack {
     name: "mvapich1",
+    mpis: &[Mpi::Mvapich1],
     may_be_used,
     offer,
     setting_prefixes: &["VIADEV_"],

@@ -11,6 +11,7 @@ use crate::version::Version;
 
 pub const STACK: Stack = Stack {
     name: "mvapich2",
+    mpis: &[Mpi::Mvapich2],
     may_be_used,
     offer,
     setting_prefixes: &["MV2_"],

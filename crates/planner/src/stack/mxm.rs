@@ -12,6 +12,7 @@ use crate::user_settings::admits;
 
 pub const STACK: Stack = Stack {
     name: "mxm",
+    mpis: &[Mpi::OpenMpi],
     may_be_used,
     offer,
     setting_prefixes: &["MXM_"],

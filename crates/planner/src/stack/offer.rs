@@ -24,6 +24,8 @@ pub struct Configuration {
     pub drawback: &'static str,
     /// Whether qpguard may choose it by default.
     pub is_low_risk: bool,
+    /// Whether it asks for what the adapter may lack, and leaves nothing to fall back on.
+    pub may_lose_adapter: bool,
     /// Whether it is advice to use another stack, which qpguard never chooses.
     pub is_other_stack: bool,
     /// The harm that it does to some programs. One over UD need not declare that.

@@ -26,9 +26,17 @@ pub fn drop_outranked(stacks: &mut Vec<&'static Stack>, facts: &JobFacts) {
 
 fn surely_starts(stack: &Stack, facts: &JobFacts) -> bool {
     if stack.name == ucx::STACK.name {
-        return facts.fabric.is_mellanox() != Some(false);
+        return may_be_on_mellanox(facts);
     }
     stack.name == libfabric::EFA.name
+}
+
+/// Of an unknown adapter, a provider that serves only another maker's is all that we have to go by.
+fn may_be_on_mellanox(facts: &JobFacts) -> bool {
+    if let Some(is_mellanox) = facts.fabric.is_mellanox() {
+        return is_mellanox;
+    }
+    !matches!(libfabric::providers(facts), Some("efa" | "cxi"))
 }
 
 fn priority(stack: &Stack, facts: &JobFacts) -> u64 {
@@ -54,7 +62,7 @@ fn ucx_priority(facts: &JobFacts) -> u64 {
         "OMPI_MCA_opal_common_ucx_devices",
         "OMPI_MCA_pml_ucx_devices",
     ]);
-    if !is_before(4, 0) && !has_own_list && facts.fabric.is_mellanox() == Some(false) {
+    if !is_before(4, 0) && !has_own_list && !may_be_on_mellanox(facts) {
         return OB1 - 1;
     }
     let default = if is_before(3, 1) { 5 } else { 51 };

@@ -50,6 +50,7 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
     // A job that is described in full may be for another cluster than this machine's.
     let is_for_here = setup.stated.devinfo.is_none() && arguments.options.options.max_qps.is_none();
     let program = program(arguments, &setup, &env, is_for_here)?;
+    let setup = setup.for_program(&program);
     let mut fabric = Fabric::of(&setup.stated, &[]);
     let mut uar_supply = None;
     if is_for_here && !listed.is_empty() {

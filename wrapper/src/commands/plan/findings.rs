@@ -84,8 +84,9 @@ impl Findings<'_> {
         }
         if self.plan.stacks.is_empty() && self.nccl.is_none() {
             return Some(
-                "this program's MPI has no RDMA stack switched on that qpguard knows. Name one \
-                 with --stack."
+                "this MPI has no RDMA stack switched on that qpguard knows, as when UCX_TLS or \
+                 OMPI_MCA_pml rules it out. Over TCP a job takes no queue pairs. If it does use a \
+                 stack, name that with --stack."
                     .into(),
             );
         }

@@ -5,6 +5,7 @@ use crate::config::options::Options;
 use qpguard_planner::amounts::UNLIMITED;
 use qpguard_planner::driver::Driver;
 use qpguard_planner::fabric::{Fabric, LimitSource};
+use qpguard_planner::plan::StackPlan;
 use qpguard_planner::stack;
 use qpguard_planner::text::{bytes, count, plural};
 
@@ -24,7 +25,12 @@ pub fn heading(findings: &Findings, options: &Options) -> String {
         };
     }
     text += &format!("Limits for a node: {}\n", describe_limits(findings));
-    text += "Figures are the all-to-all worst case. A job fits if it stays 5% under each limit.\n";
+    text += "Figures are the all-to-all worst case.";
+    let needs_no_margin = |stack: &StackPlan| stack.after().configuration.needs_no_margin;
+    if !findings.plan.stacks.iter().any(needs_no_margin) {
+        text += " A job fits if it stays 5% under each limit.";
+    }
+    text += "\n";
     if request.spread() > 1 {
         text += &format!(
             "With --route spread, each of {} adapters carries up to {}.\n",
@@ -46,7 +52,7 @@ fn describe_adapters(fabric: &Fabric) -> String {
         Some(Driver::Other) => "adapter",
         None => {
             let adapters = plural(fabric.adapters_on_node, "adapter");
-            return format!("{adapters} of an unknown kind; --devinfo or --adapters tells more");
+            return format!("{adapters} of an unknown kind; --devinfo tells more");
         }
     };
     let mut text = plural(fabric.adapters_on_node, noun);

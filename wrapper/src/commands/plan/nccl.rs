@@ -24,7 +24,13 @@ pub fn as_text(plan: &NcclPlan, limits: Amounts) -> String {
         plan.library.name(),
         plural(plan.adapters, "adapter")
     );
-    let qps = |qps: u64| format!("{} {} queue pairs", bar(qps, limits.qps), count(qps));
+    let qps = |qps: u64| {
+        format!(
+            "{} {} queue pairs on an adapter",
+            bar(qps, limits.qps),
+            count(qps)
+        )
+    };
     text += &row("collectives", &qps(plan.collectives));
     text += &row("all-to-all", &qps(plan.worst_qps()));
     if plan.uses_pxn {
@@ -33,9 +39,11 @@ pub fn as_text(plan: &NcclPlan, limits: Amounts) -> String {
         text += &row("without PXN", &format!("{}; {why}", qps(without)));
     }
     let arithmetic = format!(
-        "{} queue pairs for each peer and channel; up to {} for collectives, and {} to each peer",
+        "{} queue pairs for each peer and channel. Collectives take up to {} to {} peers, and \
+         all-to-all adds {} to each peer",
         plan.qps_per_peer,
         plural(plan.channels, "channel"),
+        plan.neighbours,
         plan.channels_per_peer
     );
     text += &row("arithmetic", &arithmetic);

@@ -104,11 +104,19 @@ fn highest_demand(findings: &Findings, pick: fn(&StackPlan) -> &Estimate) -> Val
 
 /// The command with which the job fits, if there is one.
 fn advice(findings: &Findings, arguments: &PlanArguments, options: &Options) -> String {
-    let (plan, request) = (&findings.plan, findings.request);
+    let plan = &findings.plan;
     let line = |transport| line_to_paste(arguments, &wrapper_options(findings, options, transport));
     if findings.fits() && !plan.stacks.is_empty() {
-        let for_change = plan.transport_to_ask_for(request.fabric.has_dc);
-        return format!("\n  {}\n", line(options.wanted_transport().or(for_change)));
+        if let Some(wanted) = options.wanted_transport() {
+            return format!("\n  {}\n", line(Some(wanted)));
+        }
+        let for_change = plan.transport_to_ask_for();
+        let mut text = format!("\n  {}\n", line(for_change));
+        if for_change == Some(Transport::Ud) && plan.dc_that_fits().is_some() {
+            text += "\nThat asks for UD, since the adapter may lack DC. If it has DC, give the \
+                     faster --transport=dc.\n";
+        }
+        return text;
     }
     // Another transport for MPI is no help where it is NCCL that does not fit.
     for stack in plan

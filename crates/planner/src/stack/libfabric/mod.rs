@@ -11,10 +11,12 @@ pub use verbs::{PREFER_XRC, XRC_DOMAIN_FILE};
 use super::declaration::Stack;
 use super::facts::JobFacts;
 use super::offer::{Configuration, Offer};
+use crate::program::Mpi;
 use provider::{Provider, chosen, is_reachable};
 
 pub const STACK: Stack = Stack {
     name: "libfabric",
+    mpis: &[Mpi::OpenMpi, Mpi::Mpich, Mpi::Intel],
     may_be_used: |facts| takes(Provider::Verbs, facts) || takes(Provider::WithoutRdma, facts),
     offer,
     setting_prefixes: &["FI_"],
@@ -30,6 +32,7 @@ pub const STACK: Stack = Stack {
 
 pub const EFA: Stack = Stack {
     name: "efa",
+    mpis: STACK.mpis,
     may_be_used: |facts| takes(Provider::Efa, facts),
     offer: efa::offer,
     setting_prefixes: &[],

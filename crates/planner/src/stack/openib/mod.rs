@@ -20,6 +20,7 @@ use variables::{PML, RECEIVE_QUEUES};
 
 pub const STACK: Stack = Stack {
     name: "openib",
+    mpis: &[Mpi::OpenMpi],
     may_be_used,
     offer,
     setting_prefixes: &[

@@ -24,6 +24,7 @@ use tls::Allowed;
 
 pub const STACK: Stack = Stack {
     name: "ucx",
+    mpis: &[Mpi::OpenMpi, Mpi::Mpich],
     may_be_used,
     offer,
     setting_prefixes: &[
@@ -205,8 +206,11 @@ fn forced(transport: Transport, list: Option<&str>, facts: &JobFacts) -> Configu
             ..over(Transport::Ud, allowed, facts)
         };
     }
+    let falls_back_to_ud = facts.fabric.driver == Some(Driver::Mlx5) && value.starts_with('^');
+    let may_lack_it = transport == Transport::Dc && facts.fabric.has_dc.is_none();
     Configuration {
         variables,
+        may_lose_adapter: may_lack_it && !falls_back_to_ud,
         ..over(transport, allowed, facts)
     }
 }
