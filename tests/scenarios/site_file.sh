@@ -17,13 +17,13 @@ test_overrides_apply_by_partition_and_queue_and_yield_to_the_command_line() {
 }
 
 test_a_sites_stack_yields_to_a_program_whose_mpi_cannot_use_it() {
-  local rank=(env PMI_SIZE=2048 PMI_RANK=0 MPI_LOCALNRANKS=128 MPI_LOCALRANKID=0 qpguard --dry-run --no-preload) stack
+  local rank=(env PMI_SIZE=2048 PMI_RANK=0 MPI_LOCALNRANKS=128 MPI_LOCALRANKID=0 qpguard --dry-run) stack
   mock_adapter mlx5_0
   for stack in openib openmpi@1.10; do
     site_file 'max-qps = 131072' 'max-memory = "128G"' 'strict = true' "stack = '$stack'"
     exits 125 "${rank[@]}" --stack $stack settings.mpich
     succeeds "${rank[@]}" settings.mpich
-    stdout_is_empty
+    stdout_lacks OMPI_MCA_ UCX_
     succeeds qpguard plan --json --ranks 2048 --nodes 16 -- settings.mpich
     json_is '[.stacks[].stack]' '["ucx"]'
   done
