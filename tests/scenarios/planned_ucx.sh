@@ -68,28 +68,28 @@ seeded_combinations() {
   for ((seed = $1; seed <= $2; seed++)); do seeded_combination $seed; done
 }
 
-# needs: slow openmpi mpich
+# needs: slow alone openmpi mpich
 test_seeds_1_to_8() {
   seeded_combinations 1 8
 }
 
-# needs: slow openmpi mpich
+# needs: slow alone openmpi mpich
 test_seeds_9_to_16() {
   seeded_combinations 9 16
 }
 
-# needs: slow openmpi mpich
+# needs: slow alone openmpi mpich
 test_seeds_17_to_24() {
   seeded_combinations 17 24
 }
 
-# needs: slow openmpi mpich
+# needs: slow alone openmpi mpich
 test_seeds_25_to_32() {
   seeded_combinations 25 32
 }
 
 # The figures were not fitted to these.
-# needs: slow openmpi mpich
+# needs: slow alone openmpi mpich
 test_seeds_101_to_110() {
   seeded_combinations 101 110
 }

@@ -32,7 +32,7 @@ pub fn obstacle(need: &str) -> Option<&'static str> {
 
 pub fn prepare(need: &str) {
     match need {
-        "root" | "slow" => {}
+        "root" | "slow" | "alone" => {}
         "packages" => run("scripts/package", &[]),
         "portable" => run("scripts/build-portable", &[]),
         tool => {

@@ -6,7 +6,10 @@ use qpguard_tests::scenario::{self, Scenario};
 use qpguard_tests::{BUILT, guest, needs, sandbox};
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, RwLock};
+
+/// Scenarios share the cores, except for one that needs them `alone`.
+static CORES: RwLock<()> = RwLock::new(());
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_args();
@@ -61,6 +64,13 @@ fn main() -> ExitCode {
 }
 
 fn run(scenario: &Scenario, shows_output: bool) -> Result<(), Failed> {
+    // The lock guards no data, so it serves as well after a panic.
+    let (_whole, _share);
+    if scenario.needs.iter().any(|need| need == "alone") {
+        _whole = CORES.write();
+    } else {
+        _share = CORES.read();
+    }
     let stdout = if scenario.is_in_guest {
         guest::run(&scenario.file, &scenario.function)?
     } else {
