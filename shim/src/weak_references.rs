@@ -9,7 +9,7 @@
 
 use crate::hooks::mpi;
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
-use qpguard_host::{limits, objects};
+use qpguard_host::{objects, sys};
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
 
@@ -129,7 +129,7 @@ impl<'a> Object<'a> {
     }
 
     fn clear_if_ours(&self, offset: usize) {
-        let page_size = limits::page_size() as usize;
+        let page_size = sys::page_size() as usize;
         let holds_it = |segment: &&Elf64_Phdr| {
             (segment.p_vaddr..segment.p_vaddr + segment.p_memsz).contains(&(offset as u64))
         };

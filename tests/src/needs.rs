@@ -43,6 +43,9 @@ pub fn prepare(need: &str) {
                     &[&format!("{tool}/alltoall"), &format!("{tool}/settings")],
                 );
             }
+            if tool == "mpich" {
+                run("tests/lab/build", &["mpich/fresh-buffers"]);
+            }
             if tool == "openmpi" {
                 run(
                     "tests/lab/build",

@@ -2,7 +2,8 @@
 //!
 //! - Live: [`rules`] weighs a [`failure`] against the [`evidence`] on the node, and gives
 //!   [`finding`]s. The shim runs this inside other people's ranks, so it must not panic.
-//! - Before a job starts: [`contexts`] has the findings about PSM's hardware contexts.
+//! - Before a job starts: [`contexts`] has the findings about PSM's hardware contexts, and
+//!   [`shortages`] those about locked memory and doorbell pages.
 //! - Afterwards: [`logs`] finds the libraries' error lines in a job's output.
 //!
 //! Each [`cause`] is declared once, with its id and its usual fix.
@@ -19,3 +20,4 @@ pub mod finding;
 #[allow(clippy::expect_used, clippy::indexing_slicing, clippy::string_slice)]
 pub mod logs;
 pub mod rules;
+pub mod shortages;

@@ -1,8 +1,8 @@
 //! The limits on this process and node, other than the adapter's own.
 
-use crate::memory::{self, kibibytes};
+use crate::memory::{self, NodeMemory, kibibytes};
 use crate::process;
-use crate::sys::file;
+use crate::sys::{self, file};
 use crate::sysfs::Sysfs;
 use qpguard_planner::env::Env;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -34,6 +34,16 @@ impl Rlimit {
 
 pub fn memlock() -> Rlimit {
     Rlimit::read(Resource::Memlock)
+}
+
+/// The most that this process can pin once its soft limit is raised. None if nothing binds it.
+pub fn hard_memlock() -> Option<u64> {
+    let hard = memlock().hard?;
+    let status = file::read("/proc/self/status").unwrap_or_default();
+    if has_ipc_lock(&status) {
+        return None;
+    }
+    Some(hard)
 }
 
 /// Raises this process's soft limit on locked memory to the hard one.
@@ -97,7 +107,7 @@ impl Origin {
         Some(origin)
     }
 
-    fn read(env: &Env) -> Self {
+    pub fn read(env: &Env) -> Self {
         let mut is_under_sshd = false;
         for ancestor in process::ancestors() {
             if let Some(origin) = Self::of_daemon(&ancestor.name) {
@@ -120,6 +130,7 @@ impl Origin {
 impl Limits {
     pub fn read(env: &Env, sysfs: &Sysfs) -> Self {
         let status = file::read("/proc/self/status").unwrap_or_default();
+        let memory = NodeMemory::read();
         Self {
             memlock: memlock(),
             // Kernels before 3.2 count it as locked.
@@ -127,8 +138,8 @@ impl Limits {
             may_lock_any: has_ipc_lock(&status),
             open_files: Rlimit::read(Resource::Nofile),
             mappings: mappings(),
-            total_memory: memory::of_node(),
-            free_memory: memory::free(sysfs),
+            total_memory: memory.map(|memory| memory.total),
+            free_memory: memory::free(memory, sysfs),
             mtt_bytes: mtt_bytes(sysfs),
             origin: Origin::read(env),
         }
@@ -166,10 +177,6 @@ pub fn of_scheduler_daemon() -> Option<DaemonLimit> {
         daemon: daemon.name,
         memlock: Rlimit { soft: hard, hard },
     })
-}
-
-pub fn page_size() -> u64 {
-    rustix::param::page_size() as u64
 }
 
 fn has_ipc_lock(status: &str) -> bool {
@@ -215,5 +222,5 @@ fn mtt_bytes(sysfs: &Sysfs) -> Option<u64> {
         return None;
     }
     let pages = 2u64.checked_pow(u32::from(log_segments) + u32::from(log_pages_each))?;
-    pages.checked_mul(page_size())
+    pages.checked_mul(sys::page_size())
 }

@@ -5,23 +5,36 @@ use crate::sys::file;
 use crate::sysfs::Sysfs;
 use std::path::Path;
 
-pub fn of_node() -> Option<u64> {
-    kibibytes(&file::read("/proc/meminfo")?, "MemTotal:")
+/// In bytes.
+#[derive(Clone, Copy)]
+pub struct NodeMemory {
+    pub total: u64,
+    /// Kernels before 3.14 do not tell.
+    available: Option<u64>,
+}
+
+impl NodeMemory {
+    pub fn read() -> Option<Self> {
+        let table = file::read("/proc/meminfo")?;
+        Some(Self {
+            total: kibibytes(&table, "MemTotal:")?,
+            available: kibibytes(&table, "MemAvailable:"),
+        })
+    }
 }
 
 /// The most that this process and the others in its cgroups may use.
-pub fn usable(sysfs: &Sysfs) -> Option<u64> {
+pub fn usable(node: Option<NodeMemory>, sysfs: &Sysfs) -> Option<u64> {
     let levels = cgroup::levels(sysfs, "memory");
     let limits = levels.iter().filter_map(|level| limit_of(level));
-    limits.chain(of_node()).min()
+    limits.chain(node.map(|node| node.total)).min()
 }
 
 /// How much of that is left.
-pub fn free(sysfs: &Sysfs) -> Option<u64> {
-    let on_node = file::read("/proc/meminfo").and_then(|table| kibibytes(&table, "MemAvailable:"));
+pub fn free(node: Option<NodeMemory>, sysfs: &Sysfs) -> Option<u64> {
     let levels = cgroup::levels(sysfs, "memory");
     let rooms = levels.iter().filter_map(|level| room_in(level));
-    rooms.chain(on_node).min()
+    rooms.chain(node.and_then(|node| node.available)).min()
 }
 
 /// A line such as `MemAvailable: 1024 kB`, in bytes.

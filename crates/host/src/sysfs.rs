@@ -1,6 +1,6 @@
 //! The node's adapters, as sysfs shows them.
 
-use crate::sys::file;
+use crate::sys::{self, file};
 use qpguard_planner::driver::Driver;
 use qpguard_planner::env::Env;
 use qpguard_planner::text;
@@ -113,14 +113,11 @@ impl SysfsAdapter {
 
     /// An mlx5 adapter's doorbell pages fill the first memory region of its PCI device.
     pub fn doorbell_pages(&self) -> Option<u64> {
-        if self.driver()? != Driver::Mlx5 {
-            return None;
-        }
         let regions = file::read(self.folder.join("device/resource"))?;
         let address = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
         let mut words = regions.split_whitespace();
         let (first, last) = (address(words.next()?)?, address(words.next()?)?);
-        let pages = last.checked_sub(first)?.checked_add(1)? / rustix::param::page_size() as u64;
+        let pages = last.checked_sub(first)?.checked_add(1)? / sys::page_size();
         Some(pages).filter(|pages| *pages > 0)
     }
 

@@ -15,6 +15,40 @@ pub struct Capabilities {
     pub has_dc: Option<bool>,
     /// Whether a port's lanes run at NDR's 100 Gb/s or more.
     pub is_ndr: bool,
+    /// Whether an open takes all its doorbell pages at once, as before Linux 5.7 or rdma-core 29.
+    pub takes_uars_at_open: bool,
+}
+
+/// An mlx5 adapter's doorbell pages (UARs). Each process that opens the adapter takes a few.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Doorbells {
+    /// None if it is unknown.
+    pub supply: Option<u64>,
+    /// Whether the node's pages are above 4 KiB. One then holds many doorbells.
+    pub are_large: bool,
+    pub are_taken_at_open: bool,
+}
+
+impl Doorbells {
+    /// Those of the adapter that has fewest. A library opens every adapter that is up.
+    pub fn of(adapters: &[Adapter]) -> Self {
+        let is_known =
+            |adapter: &&Adapter| adapter.active_ports > 0 && adapter.doorbells.supply.is_some();
+        let known = adapters
+            .iter()
+            .filter(is_known)
+            .map(|adapter| adapter.doorbells);
+        known
+            .min_by_key(|doorbells| doorbells.supply)
+            .unwrap_or_default()
+    }
+
+    pub fn at_most(self, stated: Option<u64>) -> Self {
+        Self {
+            supply: self.supply.into_iter().chain(stated).min(),
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -31,6 +65,7 @@ pub struct Adapter {
     pub bonded_ports: u64,
     /// The lowest limit on verbs objects among this process's rdma cgroups.
     pub cgroup_objects: Option<u64>,
+    pub doorbells: Doorbells,
 }
 
 impl Adapter {

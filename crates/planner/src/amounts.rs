@@ -8,6 +8,11 @@ pub const UNLIMITED: u64 = u64::MAX;
 /// A job fits if it takes no more than this of each limit.
 const USABLE_PERCENT: u128 = 95;
 
+/// The most of a limit that a job may take, and still fit.
+pub fn usable(limit: u64) -> u64 {
+    (u128::from(limit) * USABLE_PERCENT / 100) as u64
+}
+
 /// An amount of each resource on one node: a demand, or a limit.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Amounts {
@@ -16,6 +21,8 @@ pub struct Amounts {
     pub objects: u64,
     /// Registered memory, in bytes.
     pub memory: u64,
+    /// One rank's part of that, which is what the memlock limit binds.
+    pub locked: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,10 +30,11 @@ pub enum Resource {
     Qps,
     Objects,
     Memory,
+    Locked,
 }
 
 impl Resource {
-    pub const ALL: [Self; 3] = [Self::Qps, Self::Objects, Self::Memory];
+    pub const ALL: [Self; 4] = [Self::Qps, Self::Objects, Self::Memory, Self::Locked];
 
     /// What follows an amount in a sentence.
     pub fn noun(self) -> &'static str {
@@ -34,7 +42,12 @@ impl Resource {
             Self::Qps => "queue pairs",
             Self::Objects => "verbs objects",
             Self::Memory => "of registered memory",
+            Self::Locked => "of locked memory",
         }
+    }
+
+    pub fn is_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::Locked)
     }
 }
 
@@ -43,6 +56,7 @@ impl Amounts {
         qps: UNLIMITED,
         objects: UNLIMITED,
         memory: UNLIMITED,
+        locked: UNLIMITED,
     };
 
     pub fn get(self, resource: Resource) -> u64 {
@@ -50,12 +64,13 @@ impl Amounts {
             Resource::Qps => self.qps,
             Resource::Objects => self.objects,
             Resource::Memory => self.memory,
+            Resource::Locked => self.locked,
         }
     }
 
     pub fn show(self, resource: Resource) -> String {
         match resource {
-            Resource::Memory => text::bytes(self.memory),
+            Resource::Memory | Resource::Locked => text::bytes(self.get(resource)),
             Resource::Qps | Resource::Objects => text::count(self.get(resource)),
         }
     }
@@ -65,6 +80,7 @@ impl Amounts {
             qps: self.qps.min(other.qps),
             objects: self.objects.min(other.objects),
             memory: self.memory.min(other.memory),
+            locked: self.locked.min(other.locked),
         }
     }
 
@@ -73,6 +89,7 @@ impl Amounts {
             qps: self.qps.max(other.qps),
             objects: self.objects.max(other.objects),
             memory: self.memory.max(other.memory),
+            locked: self.locked.max(other.locked),
         }
     }
 
@@ -84,14 +101,18 @@ impl Amounts {
     }
 
     pub fn fits_in(self, resource: Resource, limits: Self) -> bool {
-        u128::from(self.get(resource)) * 100 <= u128::from(limits.get(resource)) * USABLE_PERCENT
+        self.get(resource) <= usable(limits.get(resource))
+    }
+
+    /// Whether it fits both the node's budget and a rank's memlock limit.
+    pub fn fits_in_memory(self, limits: Self) -> bool {
+        self.fits_in(Resource::Memory, limits) && self.fits_in(Resource::Locked, limits)
     }
 
     /// The demand that fits just where this one would with no margin.
     pub fn without_margin_on_qps(self) -> Self {
-        let qps = u128::from(self.qps) * USABLE_PERCENT / 100;
         Self {
-            qps: qps as u64,
+            qps: usable(self.qps),
             ..self
         }
     }
@@ -125,6 +146,7 @@ mod tests {
         qps: 100,
         objects: UNLIMITED,
         memory: 1000,
+        locked: UNLIMITED,
     };
 
     fn demand(qps: u64, memory: u64) -> Amounts {
@@ -132,6 +154,7 @@ mod tests {
             qps,
             objects: qps,
             memory,
+            locked: memory,
         }
     }
 

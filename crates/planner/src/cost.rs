@@ -6,8 +6,6 @@ use crate::text;
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
-/// The most doorbell pages that plain verbs QPs take in one process.
-pub const UARS_OF_PLAIN_VERBS: u64 = 9;
 
 /// What a rank pays a term for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,15 +140,38 @@ impl Formula {
                 terms.push(term);
             }
         }
-        if terms.is_empty() {
-            return "none, for a job on one node".into();
-        }
         // The fixed term goes last.
         terms.sort_by_key(|term| term.noun().is_none());
         let terms: Vec<String> = terms.iter().map(|term| term.describe(shape)).collect();
         let ranks = text::plural(shape.on_adapter, "rank");
         let total = text::count(self.total(shape, shape.on_adapter));
         format!("{ranks} x ({}) = {total}", terms.join(" + "))
+    }
+}
+
+/// How often a rank opens each adapter, by what for. On mlx5 each open takes doorbell pages.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Opens {
+    pub ucx_workers: u64,
+    /// By a library that makes many QPs through plain verbs.
+    pub plain_verbs: u64,
+    /// By one that only looks at the adapter.
+    pub probes: u64,
+}
+
+impl Opens {
+    pub const PLAIN_VERBS: Self = Self {
+        ucx_workers: 0,
+        plain_verbs: 1,
+        probes: 0,
+    };
+
+    fn times(self, factor: u64) -> Self {
+        Self {
+            ucx_workers: self.ucx_workers * factor,
+            plain_verbs: self.plain_verbs * factor,
+            probes: self.probes * factor,
+        }
     }
 }
 
@@ -161,8 +182,7 @@ pub struct Model {
     /// Verbs objects besides the QPs, which an rdma cgroup also counts.
     pub other_objects: Formula,
     pub memory: Formula,
-    /// Doorbell pages on each adapter, if that is an mlx5.
-    pub uars: u64,
+    pub opens: Opens,
     /// Among how many adapters the library shares out a node's ranks by itself, if it does.
     pub shares_adapters: u64,
     /// Whether a job on one node keeps to shared memory, and opens no adapter.
@@ -175,7 +195,7 @@ impl Model {
             qps: self.qps.times(factor),
             other_objects: self.other_objects.times(factor),
             memory: self.memory.times(factor),
-            uars: self.uars * factor,
+            opens: self.opens.times(factor),
             ..self
         }
     }
@@ -201,9 +221,9 @@ impl Model {
         Some(self.qps.arithmetic(self.placed(shape)))
     }
 
-    /// On one mlx5 adapter.
-    pub fn uars(&self, shape: Shape) -> u64 {
-        self.uars * self.placed(shape).on_adapter
+    /// The ranks that open the busiest adapter.
+    pub fn ranks_on_adapter(&self, shape: Shape) -> u64 {
+        self.placed(shape).on_adapter
     }
 
     /// QPs and objects are limited for each adapter, and memory for the whole node.
@@ -218,6 +238,7 @@ impl Model {
             qps,
             objects: qps.saturating_add(other_objects),
             memory: self.memory.total(shape, shape.local),
+            locked: self.memory.total(shape, 1),
         }
     }
 
@@ -288,6 +309,7 @@ mod tests {
             qps: 9,
             objects: 15,
             memory: 70,
+            locked: 7,
         };
         assert_eq!(model.demand(FULL_NODE.spread_over(4)), expected);
     }

@@ -1,6 +1,6 @@
 //! The adapter that a job is planned for, from what was stated and from what a node has.
 
-use crate::adapter::{Adapter, in_use, most_ports, real_limits};
+use crate::adapter::{Adapter, Doorbells, in_use, most_ports, real_limits};
 use crate::amounts::{Amounts, UNLIMITED};
 use crate::driver::Driver;
 use crate::memory_budget::MemoryBudget;
@@ -17,6 +17,8 @@ pub struct Stated {
     pub max_qps: Option<u64>,
     pub devinfo: Option<Vec<Adapter>>,
     pub max_memory: Option<u64>,
+    pub memlock: Option<u64>,
+    pub uars: Option<u64>,
     pub quota: Option<u64>,
     pub rails: Option<u64>,
     /// `--route spread`.
@@ -71,6 +73,7 @@ pub struct Fabric {
     pub has_memory_budget: bool,
     /// The budget otherwise, where the job's memory is known.
     pub default_memory: Option<MemoryBudget>,
+    pub doorbells: Doorbells,
     pub adapters_on_node: u64,
     /// Those of them that each rank opens.
     pub adapters: u64,
@@ -108,6 +111,7 @@ impl Fabric {
             is_described: stated.devinfo.is_some(),
             has_memory_budget: stated.max_memory.is_some(),
             default_memory: None,
+            doorbells: Doorbells::of(local).at_most(stated.uars),
             adapters_on_node,
             adapters: if stated.spreads { 1 } else { adapters_on_node },
             rails: stated.rails(),
@@ -120,6 +124,11 @@ impl Fabric {
             has_xrc: capabilities.has_xrc,
             has_dc: used.iter().map(|one| one.has_dc()).reduce(common).flatten(),
         }
+    }
+
+    /// Takes on a rank's real memlock limit, if it has one.
+    pub fn lock_at_most(&mut self, bytes: Option<u64>) {
+        self.limits.locked = self.limits.locked.min(bytes.unwrap_or(UNLIMITED));
     }
 
     /// The limits for a node of this many ranks.
@@ -179,6 +188,7 @@ fn smallest_in_use(adapters: &[Adapter]) -> Adapter {
 fn choose_limits(stated: &Stated, real: Amounts, adapter: &str) -> (LimitSource, Amounts) {
     let mut limits = Amounts {
         memory: stated.max_memory.unwrap_or(UNLIMITED),
+        locked: stated.memlock.unwrap_or(UNLIMITED),
         ..real
     };
     let mut source = LimitSource::Adapter;

@@ -4,7 +4,8 @@
 //! - [`plan`] makes the job-wide choice: which configuration of each MPI [`stack`] fits.
 //! - [`job_wide`] adds the one other job-wide setting, and [`agreement`] makes that choice once for
 //!   all ranks.
-//! - [`psm`], [`route`] and [`affinity`] make the choices that each node makes for itself.
+//! - [`node_plan`], [`psm`], [`route`] and [`affinity`] make the choices that each node makes for
+//!   itself. [`pinning`] and [`uars`] hold the first one's remedies.
 //! - [`nccl`] counts NCCL's QPs, for which nothing is chosen.
 //! - [`launcher`] reads a [`job`] from a rank's variables.
 //!
@@ -26,6 +27,8 @@ pub mod layout;
 pub mod memory_budget;
 pub mod nccl;
 pub mod nccl_library;
+pub mod node_plan;
+pub mod pinning;
 pub mod plan;
 pub mod policy;
 pub mod program;
@@ -36,5 +39,6 @@ pub mod settings;
 pub mod stack;
 pub mod text;
 pub mod transport;
+pub mod uars;
 pub mod user_settings;
 pub mod version;

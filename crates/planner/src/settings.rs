@@ -36,8 +36,11 @@ impl JobSettings {
 pub struct NodeSettings(Vec<Variable>);
 
 impl NodeSettings {
+    /// The first value for a name stays.
     pub fn add(&mut self, variable: Variable) {
-        self.0.push(variable);
+        if self.0.iter().all(|known| known.name != variable.name) {
+            self.0.push(variable);
+        }
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -1,6 +1,6 @@
 //! What the user has set for the MPI library: in the environment, or in the library's own files.
 
-use crate::env::Env;
+use crate::env::{Env, Variable};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -19,9 +19,19 @@ pub struct UserSettings<'a> {
     pub env: &'a Env,
     /// Strongest first.
     pub files: &'a [FileSetting],
+    /// Variables that qpguard may add, while the planner works out what the job would then cost.
+    pub on_trial: &'a [Variable],
 }
 
 impl<'a> UserSettings<'a> {
+    pub fn new(env: &'a Env, files: &'a [FileSetting]) -> Self {
+        Self {
+            env,
+            files,
+            on_trial: &[],
+        }
+    }
+
     /// The line that the library will go by. None if it goes by the environment, or by its default.
     fn deciding_line(self, name: &str) -> Option<&'a FileSetting> {
         let mut lines = self.files.iter().filter(|line| line.name == name);
@@ -36,9 +46,12 @@ impl<'a> UserSettings<'a> {
 
     /// The value that the library will see.
     pub fn get(self, name: &str) -> Option<&'a str> {
-        match self.deciding_line(name) {
-            Some(line) => Some(&line.value),
-            None => self.env.get(name),
+        let on_trial = self.on_trial.iter().find(|ours| ours.name == name);
+        match (self.deciding_line(name), on_trial) {
+            (Some(line), _) if line.is_forced => Some(&line.value),
+            (_, Some(ours)) => Some(&ours.value),
+            (Some(line), None) => Some(&line.value),
+            (None, None) => self.env.get(name),
         }
     }
 
@@ -75,7 +88,7 @@ impl<'a> UserSettings<'a> {
     pub fn describe(self, name: &str) -> Option<String> {
         match self.deciding_line(name) {
             Some(line) => Some(format!("{name}={} (in {})", line.value, line.file)),
-            None => Some(format!("{name}={}", self.env.get(name)?)),
+            None => Some(format!("{name}={}", self.get(name)?)),
         }
     }
 }
@@ -119,7 +132,7 @@ mod tests {
     fn the_environment_outranks_a_file_unless_the_file_is_forced() {
         let env = &Env::from_iter([("A", "env"), ("B", "env")]);
         let files = &[line("A", false), line("B", true), line("C", false)];
-        let settings = UserSettings { env, files };
+        let settings = UserSettings::new(env, files);
         assert_eq!(settings.describe("A").unwrap(), "A=env");
         assert_eq!(settings.describe("B").unwrap(), "B=file (in a.conf)");
         assert_eq!(settings.get("C"), Some("file"));

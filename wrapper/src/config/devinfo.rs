@@ -5,7 +5,7 @@
 
 use super::values::{self, MOST_QPS};
 use qpguard_host::verbs::abi;
-use qpguard_planner::adapter::{Adapter, Capabilities};
+use qpguard_planner::adapter::{Adapter, Capabilities, Doorbells};
 use qpguard_planner::text;
 use serde::{Deserialize, Serialize};
 
@@ -141,8 +141,10 @@ impl Reader {
             0
         };
         self.adapters.push(Adapter {
+            doorbells: Doorbells::default(),
             name: block.name,
             capabilities: Some(Capabilities {
+                takes_uars_at_open: false,
                 max_qp,
                 vendor: block.vendor,
                 part: block.part,

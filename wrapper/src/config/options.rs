@@ -67,6 +67,14 @@ pub struct Options {
     #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
     pub max_memory: Option<u64>,
 
+    /// The most that a rank may lock, such as 64M [default: its hard `ulimit -l`]
+    #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
+    pub memlock: Option<u64>,
+
+    /// The doorbell pages (UARs) that the job may take on an mlx5 adapter [default: all that it has]
+    #[arg(long, value_name = "N", value_parser = count(1 << 24), allow_negative_numbers = true)]
+    pub uars: Option<u64>,
+
     /// The most ranks on any node
     #[arg(long, value_name = "L", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
     pub ranks_per_node: Option<u64>,

@@ -15,6 +15,7 @@ use qpguard_planner::stack::NamedStack;
 use qpguard_planner::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::ErrorKind;
@@ -109,12 +110,12 @@ impl Setup {
     }
 
     /// A site names one stack for all its programs, and some of those show that they use another.
-    pub fn for_program(&self, program: &Program) -> Self {
-        let mut setup = self.clone();
+    pub fn for_program(&self, program: &Program) -> Cow<'_, Self> {
+        let mut setup = Cow::Borrowed(self);
         let is_superseded = |stack: NamedStack| stack.is_superseded_by(program);
         if !self.has_users_stack && self.options.stack.is_some_and(is_superseded) {
-            setup.options.stack = None;
-            setup.policy.stack = None;
+            setup.to_mut().options.stack = None;
+            setup.to_mut().policy.stack = None;
         }
         setup
     }
@@ -174,6 +175,8 @@ fn stated(options: &Options, devinfo: Option<Vec<Adapter>>) -> Stated {
         max_qps: options.max_qps,
         devinfo,
         max_memory: options.max_memory,
+        memlock: options.memlock,
+        uars: options.uars,
         quota: options.quota,
         rails: options.rails,
         spreads: options.spreads(),

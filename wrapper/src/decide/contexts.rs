@@ -108,7 +108,7 @@ impl<'a> Sharing<'a> {
         };
         let Some(supply) = Supply::of(self.library, &self.units, self.facts.settings) else {
             negotiation.fail(&findings::link_down(&self.units));
-            decision.failure = negotiation.failure;
+            decision.fail(negotiation.failure);
             return;
         };
         let mut obstacle = usage::several_endpoints(self.facts);
@@ -123,7 +123,7 @@ impl<'a> Sharing<'a> {
             obstacle: obstacle.as_ref(),
         };
         let grant = negotiation.settle(&claim, &supply);
-        decision.failure = negotiation.failure;
+        decision.fail(negotiation.failure);
         if let Some(grant) = grant {
             self.add_settings(&claim, &grant, &supply, decision);
         }

@@ -4,13 +4,13 @@ use super::contexts::Sharing;
 use super::job_wide::JobWide;
 use super::outcome::{Decision, Stop};
 use super::rank_facts::{LocalRanks, Occasion, RankFacts, ThisNode};
-use super::{notice, spread};
+use super::{node_limits, notice, spread};
 use crate::config::setup::Setup;
-use qpguard_host::{cores, memory};
+use qpguard_host::{cores, limits, memory};
 use qpguard_planner::affinity;
+use qpguard_planner::amounts::UNLIMITED;
 use qpguard_planner::env::Variable;
 use qpguard_planner::fabric::Fabric;
-use qpguard_planner::job_wide;
 use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::Request;
 use qpguard_planner::stack::libfabric;
@@ -27,8 +27,13 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
         log::debug!("this node has no RDMA adapter, so nothing is planned");
         return Ok(decision);
     }
-    let mut fabric = Fabric::of(&rank.setup.stated, &node.adapters);
-    fabric.default_memory = memory_budget(rank, &node);
+    let own_fabric = with_limits_of_node(rank, &node);
+    let mut fabric = own_fabric.clone();
+    // Ranks that choose alike without meeting cannot go by their own nodes.
+    if rank.states_all() {
+        fabric.default_memory = Some(MemoryBudget::USUAL);
+        fabric.limits.locked = rank.typed.stated.memlock.unwrap_or(UNLIMITED);
+    }
     let request = rank.request(&fabric);
     let facts = request.facts();
     let mut sharing = None;
@@ -49,6 +54,9 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
         unpin(rank, request, &node, &mut decision);
     }
     give_own_xrc_domain(rank, request, &mut decision);
+    if !matches!(rank.occasion, Occasion::TooEarly | Occasion::ContextsOnly) {
+        node_limits::stay_within(rank, &own_fabric, &mut decision);
+    }
     if rank.setup.options.spreads() {
         spread::choose_adapter(rank, request, &node, &mut decision);
     }
@@ -63,17 +71,14 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
     Ok(decision)
 }
 
-fn memory_budget(rank: RankFacts, node: &ThisNode) -> Option<MemoryBudget> {
-    if job_wide::states_all(&rank.typed.stated, &rank.typed.policy) {
-        return Some(MemoryBudget::USUAL);
+fn with_limits_of_node(rank: RankFacts, node: &ThisNode) -> Fabric {
+    let mut fabric = Fabric::of(&rank.setup.stated, &node.adapters);
+    let usable = memory::usable(node.memory, &node.sysfs);
+    fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, rank.local_ranks()));
+    if !node.adapters.is_empty() {
+        fabric.lock_at_most(limits::hard_memlock());
     }
-    let job = &rank.launch.job;
-    let at_least = job.layout.surely_on_a_node(job.ranks);
-    let local_ranks = rank.launch.placement.local_ranks.unwrap_or(at_least);
-    Some(MemoryBudget::half_of(
-        memory::usable(&node.sysfs)?,
-        local_ranks,
-    ))
+    fabric
 }
 
 /// These hold even for a program that the shim will never see start MPI.

@@ -10,8 +10,8 @@ use super::notice;
 use super::outcome::{Decision, Stop};
 use super::rank_facts::{Occasion, Presence, RankFacts, ThisNode};
 use super::rendezvous::{self, Meeting};
-use qpguard_host::{cores, identity, memory};
-use qpguard_planner::adapter::{self};
+use qpguard_host::{cores, identity};
+use qpguard_planner::adapter;
 use qpguard_planner::agreement::Profile;
 use qpguard_planner::fabric::Fabric;
 use qpguard_planner::job::Job;
@@ -146,11 +146,10 @@ impl JobWide<'_> {
             cores = cores::read(&self.node.sysfs, self.rank.setup.options.cores);
         }
         // The job's last node may have few ranks, and must still expect what a full one does.
-        let typed = self.rank.typed;
-        if !job_wide::states_all(&typed.stated, &typed.policy)
-            && let (Some(cores), Some(bytes)) = (cores, memory::of_node())
+        if !self.rank.states_all()
+            && let (Some(cores), Some(memory)) = (cores, self.node.memory)
         {
-            let when_full = MemoryBudget::half_of(bytes, cores.all);
+            let when_full = MemoryBudget::half_of(memory.total, cores.all);
             fabric.default_memory = fabric.default_memory.map(|own| own.tighter(when_full));
         }
         let cpus = cores.map_or(0, Cores::most_ranks);
@@ -226,7 +225,9 @@ impl JobWide<'_> {
         decision: &mut Decision,
     ) -> Result<(), Stop> {
         let is_short = estimate.settings() != decision.job_wide;
-        let notice = |reason| notice::without_agreement(estimate, self.rank.launch, reason);
+        let adapters = self.fabric.adapters;
+        let notice =
+            |reason| notice::without_agreement(estimate, self.rank.launch, adapters, reason);
         if self.rank.setup.is_strict() && is_short {
             return Err(Stop::strict(&[notice(
                 reason.unwrap_or("the ranks did not all meet"),

@@ -7,6 +7,7 @@ mod contexts;
 mod decision;
 mod grant;
 mod job_wide;
+mod node_limits;
 mod notice;
 pub mod outcome;
 mod rank_facts;

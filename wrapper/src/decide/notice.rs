@@ -1,12 +1,15 @@
-//! What qpguard says about a job-wide choice. Pure.
+//! What qpguard says about a choice. Pure.
 
 use crate::config::options::Mode;
+use qpguard_diagnosis::shortages;
+use qpguard_host::limits::Origin;
 use qpguard_planner::amounts::{Amounts, Resource};
 use qpguard_planner::env::Variable;
 use qpguard_planner::fabric::ASSUMED_QPS;
 use qpguard_planner::job_wide::Choice;
 use qpguard_planner::launcher::Launch;
 use qpguard_planner::layout::Shape;
+use qpguard_planner::node_plan::Shortage;
 use qpguard_planner::plan::{Plan, Restraint, StackPlan};
 use qpguard_planner::text::count;
 
@@ -79,15 +82,28 @@ pub fn on_differing(choices: &[Choice], ranks: u64) -> Vec<String> {
 }
 
 /// For a job whose ranks did not meet. `estimate` is this rank's own.
-pub fn without_agreement(estimate: &Choice, launch: &Launch, reason: &str) -> String {
+pub fn without_agreement(
+    estimate: &Choice,
+    launch: &Launch,
+    adapters: u64,
+    reason: &str,
+) -> String {
     let plan = &estimate.plan;
     let mut options = Vec::new();
     if let Some(transport) = plan.transport_to_ask_for() {
         options.push(format!("--transport {}", transport.name()));
     }
     options.push(format!("--max-qps {}", plan.limits.qps));
-    if plan.is_changed_for_memory() {
+    if plan.is_changed_for(Resource::Memory) {
         options.push(format!("--max-memory {}M", plan.limits.memory >> 20));
+    }
+    if plan.is_changed_for(Resource::Locked) {
+        options.push(format!("--memlock {}K", plan.limits.locked >> 10));
+    }
+    let is_for_memory =
+        plan.is_changed_for(Resource::Memory) || plan.is_changed_for(Resource::Locked);
+    if is_for_memory && adapters > 1 {
+        options.push(format!("--adapters {adapters}"));
     }
     let local_ranks = launch.likely_layout().surely_on_a_node(launch.job.ranks);
     options.push(format!("--ranks-per-node {local_ranks}"));
@@ -95,7 +111,13 @@ pub fn without_agreement(estimate: &Choice, launch: &Launch, reason: &str) -> St
 
     let mut opening = "nothing is changed".to_owned();
     if let Some(need) = first_need(plan, launch.job.ranks) {
-        opening = format!("{need}. Nothing is changed");
+        // Each node still saves what memory it can.
+        let nothing = if is_for_memory {
+            "Nothing job-wide"
+        } else {
+            "Nothing"
+        };
+        opening = format!("{need}. {nothing} is changed");
     } else if let Some(btl) = &estimate.btl {
         opening = format!("{SECOND_CONTEXT}. Nothing is changed");
         cure = format!("set {} yourself", list(btl.variables()));
@@ -129,10 +151,16 @@ fn need(plan: &Plan, stack: &StackPlan, ranks: u64) -> String {
         Resource::Qps => format!("the limit is {limit}"),
         Resource::Objects => format!("the rdma cgroup allows {limit}"),
         Resource::Memory => format!("the budget is {limit}"),
+        Resource::Locked => format!("a rank may lock {limit}"),
     };
     let amount = stack.before.allowance.show(resource);
+    let place = if resource == Resource::Locked {
+        "each"
+    } else {
+        "on a node"
+    };
     format!(
-        "{subject} {} ranks could need {amount} {} on a node, and {source}",
+        "{subject} {} ranks could need {amount} {} {place}, and {source}",
         count(ranks),
         resource.noun()
     )
@@ -142,25 +170,47 @@ fn outcome(stack: &StackPlan, limits: Amounts, mode: Mode) -> String {
     let Some(change) = &stack.change else {
         return without_change(stack, limits);
     };
-    let verb = if mode == Mode::Observe {
-        "qpguard would use"
-    } else {
-        "Using"
-    };
-    let need = change
-        .allowance
-        .show(stack.before.allowance.tightest(limits));
+    let verb = using(mode);
+    let resource = stack.before.allowance.tightest(limits);
+    let need = change.allowance.show(resource);
+    let mut cost = String::new();
+    if resource.is_memory() {
+        cost = format!(" ({})", change.configuration.drawback);
+    }
     let doubt = if change.fits(limits) {
         ""
     } else {
         " and may still not fit"
     };
     format!(
-        "{verb} {} in place of {}, which needs {need}{doubt}: {}",
+        "{verb} {} in place of {}, which needs {need}{doubt}{cost}: {}",
         change.configuration.label,
         stack.before.configuration.label,
         list(&change.configuration.variables)
     )
+}
+
+fn using(mode: Mode) -> &'static str {
+    if mode == Mode::Observe {
+        "qpguard would use"
+    } else {
+        "Using"
+    }
+}
+
+/// For a node's first rank to print. None if nothing is changed.
+pub fn saving(shortage: &Shortage, host: &str, origin: Origin, mode: Mode) -> Option<String> {
+    let saving = shortage.saving.as_ref()?;
+    Some(format!(
+        "on {host} {}. {} {}, which take {} ({}): {}. To make that needless, {}",
+        shortages::need(shortage),
+        using(mode),
+        saving.label,
+        shortages::amount(shortage, shortage.after),
+        saving.drawback,
+        list(&saving.variables),
+        shortages::lasting_cure(shortage.limit, origin)
+    ))
 }
 
 fn without_change(stack: &StackPlan, limits: Amounts) -> String {

@@ -24,6 +24,13 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// The first message stays.
+    pub fn fail(&mut self, message: Option<String>) {
+        if self.failure.is_none() {
+            self.failure = message;
+        }
+    }
+
     pub fn variables(&self) -> Vec<Variable> {
         [self.job_wide.variables(), self.node_local.variables()].concat()
     }

@@ -4,17 +4,18 @@ use super::commitment::Commitment;
 use crate::config::setup::{Setup, Typed};
 use crate::node::{adapters, cache};
 use qpguard_host::identity::Identity;
+use qpguard_host::memory::NodeMemory;
 use qpguard_host::notes::{Author, Notes};
 use qpguard_host::process;
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
 use qpguard_planner::adapter::Adapter;
 use qpguard_planner::env::Env;
 use qpguard_planner::fabric::Fabric;
-use qpguard_planner::launcher;
 use qpguard_planner::launcher::Launch;
 use qpguard_planner::plan::Request;
 use qpguard_planner::program::Program;
 use qpguard_planner::settings::JobSettings;
+use qpguard_planner::{job_wide, launcher};
 
 /// One rank, as its launcher and its user describe it.
 #[derive(Clone, Copy)]
@@ -66,6 +67,18 @@ impl Presence {
 }
 
 impl<'a> RankFacts<'a> {
+    /// Whether its typed options state all that the job-wide choice depends on.
+    pub fn states_all(self) -> bool {
+        job_wide::states_all(&self.typed.stated, &self.typed.policy)
+    }
+
+    /// Those on this node, as far as the launcher tells.
+    pub fn local_ranks(self) -> u64 {
+        let job = &self.launch.job;
+        let known = self.launch.placement.local_ranks;
+        known.unwrap_or_else(|| job.layout.surely_on_a_node(job.ranks))
+    }
+
     pub fn request(self, fabric: &'a Fabric) -> Request<'a> {
         Request {
             job: &self.launch.job,
@@ -83,6 +96,7 @@ pub struct ThisNode {
     pub sysfs: Sysfs,
     pub listed: Vec<SysfsAdapter>,
     pub adapters: Vec<Adapter>,
+    pub memory: Option<NodeMemory>,
     /// False if sysfs cannot be read, as in some containers.
     pub surely_has_no_adapter: bool,
 }
@@ -95,6 +109,7 @@ impl ThisNode {
         let listed = listed.unwrap_or_default();
         Self {
             adapters: adapters::describe(&listed, &sysfs),
+            memory: NodeMemory::read(),
             sysfs,
             listed,
             surely_has_no_adapter,

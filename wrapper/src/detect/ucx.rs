@@ -3,7 +3,9 @@
 use super::config;
 use super::libraries::Libraries;
 use super::survey::{Strength, Survey};
+use qpguard_planner::env::Variable;
 use qpguard_planner::program::Feature;
+use qpguard_planner::stack::ucx;
 use qpguard_planner::version::Version;
 use std::path::{Path, PathBuf};
 
@@ -30,12 +32,22 @@ pub fn examine(survey: &mut Survey, library: Option<&Path>) {
     }
     folders.push("/etc/ucx".into());
     for folder in folders {
-        survey.add_settings(
-            &folder.join("ucx.conf"),
-            config::variables,
-            Strength::Ordinary,
-        );
+        survey.add_settings(&folder.join("ucx.conf"), users_settings, Strength::Ordinary);
     }
+}
+
+/// The file that UCX installs sets the number of rails for one model of CPU. That is a default of
+/// UCX's own, and nobody's choice.
+fn users_settings(content: &str) -> Vec<Variable> {
+    let mut settings = Vec::new();
+    for section in content.split("\n[") {
+        let mut variables = config::variables(section);
+        if section.contains("\nCPU model=") {
+            variables.retain(|variable| variable.name != ucx::RENDEZVOUS_RAILS);
+        }
+        settings.extend(variables);
+    }
+    settings
 }
 
 fn note_age(survey: &mut Survey, library: &Path) {
@@ -65,6 +77,17 @@ fn release_in(constant: &str) -> Option<Version> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_rails_for_one_model_of_cpu_are_not_the_users() {
+        let for_one_cpu = "[A]\nCPU model=A\nUCX_MAX_RNDV_RAILS=4\nUCX_TLS=rc\n";
+        assert_eq!(
+            users_settings(for_one_cpu),
+            [Variable::new("UCX_TLS", "rc")]
+        );
+        let for_all = format!("{for_one_cpu}[site]\nUCX_MAX_RNDV_RAILS=1\n");
+        assert_eq!(users_settings(&for_all)[1].value, "1");
+    }
 
     #[test]
     fn the_release_is_a_string_of_its_own() {

@@ -64,10 +64,7 @@ fn rewrite_mpirun(
             .variables
             .retain(|variable| variable.name != preloads::VARIABLE);
     }
-    let settings = UserSettings {
-        env,
-        files: &mpirun.file_settings,
-    };
+    let settings = UserSettings::new(env, &mpirun.file_settings);
     open_mpi::forward(command, &forwarded, generation, settings)
 }
 
@@ -121,10 +118,8 @@ mod tests {
     }
 
     fn by_open_mpi_4(line: &str) -> String {
-        let settings = UserSettings {
-            env: &Env::default(),
-            files: &[],
-        };
+        let env = Env::default();
+        let settings = UserSettings::new(&env, &[]);
         after(line, |command| {
             drop(open_mpi::forward(
                 command,

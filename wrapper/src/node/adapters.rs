@@ -5,8 +5,10 @@ use super::child;
 use qpguard_host::cgroup::{self, RdmaResource};
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
 use qpguard_host::verbs;
-use qpguard_host::{identity, preloads, variables};
-use qpguard_planner::adapter::{Adapter, Capabilities};
+use qpguard_host::{identity, preloads, sys, variables};
+use qpguard_planner::adapter::{Adapter, Capabilities, Doorbells};
+use qpguard_planner::driver::Driver;
+use qpguard_planner::uars;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ffi::OsStr;
@@ -28,10 +30,21 @@ pub fn describe(listed: &[SysfsAdapter], sysfs: &Sysfs) -> Vec<Adapter> {
         let on_objects = limits
             .iter()
             .filter(|limit| limit.is_on(&adapter.name, RdmaResource::Objects));
+        let capabilities = answers.get(&adapter.name).copied();
+        let device_driver = adapter.driver();
+        let mut doorbells = Doorbells::default();
+        if device_driver == Some(Driver::Mlx5) {
+            doorbells = Doorbells {
+                supply: adapter.doorbell_pages(),
+                are_large: sys::page_size() > 4096,
+                are_taken_at_open: capabilities.is_some_and(|found| found.takes_uars_at_open),
+            };
+        }
         described.push(Adapter {
             name: adapter.name.clone(),
-            capabilities: answers.get(&adapter.name).copied(),
-            device_driver: adapter.driver(),
+            capabilities,
+            device_driver,
+            doorbells,
             bonded_ports: adapter.bonded_ports(sysfs),
             active_ports: adapter.active_ports().count() as u64,
             is_ethernet: adapter.active_ports().all(|port| port.is_ethernet)
@@ -121,6 +134,10 @@ fn query_with(names: &[&str], preload_list: Option<&OsStr>) -> Answers {
     command.args(["query-adapters", "--"]).args(names);
     // The shim would stop the child when it opens an adapter.
     command.env_remove(variables::REFUSAL);
+    // The answer is kept for other jobs, so one job's settings must not shape it.
+    command
+        .env_remove(uars::REGISTERS)
+        .env_remove(uars::OWN_REGISTERS);
     if let Some(list) = preload_list {
         command.env(preloads::VARIABLE, list);
     }

@@ -7,7 +7,7 @@ use qpguard_host::cgroup::{self, RdmaLimit};
 use qpguard_host::ledger::{self, JobReport};
 use qpguard_host::sysfs::Sysfs;
 use qpguard_host::{failures, identity, netlink, psm, user_folders};
-use qpguard_planner::adapter::Adapter;
+use qpguard_planner::adapter::{Adapter, Doorbells};
 use qpguard_planner::driver::Driver;
 use qpguard_planner::env::Env;
 use qpguard_planner::psm::supply::Unit;
@@ -18,6 +18,7 @@ pub struct AdapterState {
     /// In use, by anyone.
     pub qps: Option<u64>,
     pub max_qp: Option<u64>,
+    pub doorbells: Doorbells,
     pub contexts: Option<Unit>,
 }
 
@@ -91,6 +92,7 @@ impl Snapshot {
                 qps: self.qps_in_use(&described, by_kernel.map(|usage| usage.qps)),
                 max_qp: described.max_qp(),
                 active_ports: described.active_ports,
+                doorbells: described.doorbells,
                 contexts: psm::unit(adapter),
                 name: described.name,
             });

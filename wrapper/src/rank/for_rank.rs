@@ -27,7 +27,7 @@ pub fn prepare(
     commitment: &Commitment,
 ) -> Result<Prepared, Stop> {
     let program = detect::program(start.subject(), &start.env);
-    let setup = &setup.for_program(&program);
+    let setup = &*setup.for_program(&program);
     let preloading = Preloading::for_program(&program, start, setup);
     let can_defer = preloading.has_shim && start.options.can_be_read_again();
 
@@ -48,7 +48,7 @@ pub fn prepare(
     };
     let decision = decide::decide(RankFacts {
         launch,
-        program: &setup.policy.applied_to(program.clone()),
+        program: &setup.policy.applied_to(program),
         env: &start.env,
         setup,
         typed: &setup.as_typed(&start.typed.options),

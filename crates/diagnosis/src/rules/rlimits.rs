@@ -4,7 +4,8 @@ use crate::cause::{Cause, Confidence};
 use crate::evidence::Evidence;
 use crate::failure::{Attempt, Failure};
 use crate::finding::Finding;
-use qpguard_host::limits::{self, Origin, Rlimit};
+use qpguard_host::limits::{Origin, Rlimit};
+use qpguard_host::sys;
 use qpguard_planner::text::{bytes, count};
 
 /// One limit, as each tool spells it.
@@ -46,7 +47,7 @@ impl Spelling {
         )
     }
 
-    fn fix_at(&self, origin: Origin) -> String {
+    pub fn fix_at(&self, origin: Origin) -> String {
         let Self {
             systemd,
             grid_engine,
@@ -122,7 +123,7 @@ fn confidence_that_it_needs_more(attempt: Attempt, room: u64) -> Option<Confiden
     let (most_pinned, confidence) = match attempt {
         // An unaligned region takes up to two pages more.
         Attempt::Memory { bytes } => (
-            bytes.saturating_add(2 * limits::page_size()),
+            bytes.saturating_add(2 * sys::page_size()),
             Confidence::Certain,
         ),
         Attempt::Cq {

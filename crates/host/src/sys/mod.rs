@@ -12,6 +12,10 @@ pub mod stderr;
 
 use std::ffi::{CStr, c_char};
 
+pub fn page_size() -> u64 {
+    rustix::param::page_size() as u64
+}
+
 /// What `strerror` says.
 pub fn error_text(errno: i32) -> String {
     let text = std::io::Error::from_raw_os_error(errno).to_string();

@@ -2,6 +2,7 @@
 
 use super::abi::{self, Context, Device, DeviceAttr, LIBRARY, PUBLIC_VERSION, PortAttr};
 use crate::symbol::{self, Address, Symbol};
+use crate::sys::file;
 use qpguard_planner::adapter::Capabilities;
 use qpguard_planner::driver::Driver;
 use std::ffi::{CStr, c_int};
@@ -57,12 +58,23 @@ pub fn adapter_named(name: &str) -> Option<Capabilities> {
             .iter()
             .copied()
             .find(|device| (**device).name() == name)?;
+        let pages_before = mapped_doorbell_pages();
         let context = open(device);
         if context.is_null() {
             return None;
         }
-        capabilities(context)
+        Some(Capabilities {
+            takes_uars_at_open: mapped_doorbell_pages() > pages_before + 1,
+            ..capabilities(context)?
+        })
     }
+}
+
+/// Vendors backport so much that a kernel's release does not tell how it hands these out.
+fn mapped_doorbell_pages() -> usize {
+    const SHARED_AND_WRITE_ONLY: &str = " -w-s ";
+    let mappings = file::read("/proc/self/maps").unwrap_or_default();
+    mappings.matches(SHARED_AND_WRITE_ONLY).count()
 }
 
 /// # Safety
@@ -83,6 +95,7 @@ unsafe fn capabilities(context: *mut Context) -> Option<Capabilities> {
         has_dc,
         // SAFETY: the context is open.
         is_ndr: (1..=found.phys_port_cnt).any(|port| unsafe { is_ndr(context, port) }),
+        takes_uars_at_open: false,
     })
 }
 

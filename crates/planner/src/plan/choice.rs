@@ -1,13 +1,27 @@
 //! How the planner chooses among a stack's configurations.
 
+use super::estimate::Estimator;
 use super::outcome::{Estimate, Plan, Restraint, StackPlan};
 use super::request::Request;
-use crate::amounts::{Amounts, Resource};
-use crate::layout::Shape;
+use crate::amounts::{Amounts, Resource, UNLIMITED};
 use crate::stack::{self, Configuration, Hazard, JobFacts, Offer};
 use crate::transport::Transport;
 
 pub fn plan(request: Request) -> Plan {
+    let plan = plan_for(request);
+    if !plan.cannot_start() {
+        return plan;
+    }
+    // No change would help with that limit, and each node says so for itself.
+    let mut fabric = request.fabric.clone();
+    fabric.limits.locked = UNLIMITED;
+    plan_for(Request {
+        fabric: &fabric,
+        ..request
+    })
+}
+
+fn plan_for(request: Request) -> Plan {
     // Most launches fit as they are, and need not pay for a list of alternatives.
     if request.launcher.is_some() && request.policy.transport.is_none() {
         let facts = JobFacts {
@@ -35,9 +49,10 @@ fn plan_with(facts: &JobFacts, request: Request) -> Plan {
         {
             excuses.push(describe_lack(stack.name, &offer, wanted.value));
         }
-        let mut stack_plan = unchanged(stack.name, &offer, &shapes, request);
+        let estimator = Estimator::new(stack, facts, &offer, &shapes, limits);
+        let mut stack_plan = unchanged(stack.name, &offer, &estimator);
         if facts.needs_alternatives {
-            choose(&mut stack_plan, offer, &shapes, limits, request);
+            choose(&mut stack_plan, offer, &estimator, limits, request);
         }
         stacks.push(stack_plan);
     }
@@ -82,31 +97,7 @@ fn describe_lack(stack: &str, offer: &Offer, wanted: Transport) -> String {
     format!("{text}; it has {}", available.join(", "))
 }
 
-fn estimate(
-    configuration: Configuration,
-    offer: &Offer,
-    shapes: &[Shape],
-    request: Request,
-) -> Estimate {
-    let demand = configuration.model.worst_demand(shapes);
-    let mut allowance = configuration.to_judge(demand);
-    if request.fabric.has_memory_budget {
-        let most_local = shapes.iter().map(|shape| shape.local).max().unwrap_or(0);
-        allowance.memory = demand
-            .memory
-            .saturating_add(configuration.unbounded_memory * most_local);
-    } else if !offer.uncosted.is_empty() {
-        // Shorter queues may have cut the memory to a tenth, so our figure is no ground for a change.
-        allowance.memory = 0;
-    }
-    Estimate {
-        configuration,
-        demand,
-        allowance,
-    }
-}
-
-fn unchanged(stack: &'static str, offer: &Offer, shapes: &[Shape], request: Request) -> StackPlan {
+fn unchanged(stack: &'static str, offer: &Offer, estimator: &Estimator) -> StackPlan {
     // The stack runs this way already, so it takes no variable.
     let current = Configuration {
         variables: Vec::new(),
@@ -114,7 +105,7 @@ fn unchanged(stack: &'static str, offer: &Offer, shapes: &[Shape], request: Requ
     };
     StackPlan {
         stack,
-        before: estimate(current, offer, shapes, request),
+        before: estimator.estimate(current),
         change: None,
         restraint: None,
         alternatives: Vec::new(),
@@ -124,13 +115,37 @@ fn unchanged(stack: &'static str, offer: &Offer, shapes: &[Shape], request: Requ
     }
 }
 
-/// Fills in the plan's alternatives, and its change or the reason for making none.
-fn choose(plan: &mut StackPlan, offer: Offer, shapes: &[Shape], limits: Amounts, request: Request) {
-    let transports = offer.transports();
-    let mut candidates = vec![plan.before.clone()];
+/// Least intrusive first, beginning with `before`.
+fn list_candidates(before: &Estimate, offer: &Offer, estimator: &Estimator) -> Vec<Estimate> {
+    let mut candidates = vec![before.clone()];
     for alternative in &offer.alternatives {
-        candidates.push(estimate(alternative.clone(), &offer, shapes, request));
+        candidates.push(estimator.estimate(alternative.clone()));
     }
+    if !estimator.is_starved() {
+        return candidates;
+    }
+    for plain in candidates.clone() {
+        let Some(mut copying) = estimator.copying(&plain) else {
+            continue;
+        };
+        copying.configuration.is_low_risk |= plain == *before;
+        candidates.push(copying);
+    }
+    // UD copies messages too, and is slower still.
+    candidates[1..].sort_by_key(|way| way.configuration.hazard() == Some(Hazard::Datagrams));
+    candidates
+}
+
+/// Fills in the plan's alternatives, and its change or the reason for making none.
+fn choose(
+    plan: &mut StackPlan,
+    offer: Offer,
+    estimator: &Estimator,
+    limits: Amounts,
+    request: Request,
+) {
+    let transports = offer.transports();
+    let candidates = list_candidates(&plan.before, &offer, estimator);
     let (other_stacks, mut candidates): (Vec<_>, Vec<_>) = candidates
         .into_iter()
         .partition(|candidate| candidate.configuration.is_other_stack);
@@ -200,7 +215,11 @@ fn restraint_on(remedy: &Estimate, plan: &StackPlan, request: Request) -> Option
             return Some(Restraint::UsersSetting(overwritten));
         }
     }
-    if let Some(undone) = &plan.users_setting {
+    let (old, new) = (&plan.before.configuration, &remedy.configuration);
+    let only_copies = new.copies_messages && new.transport == old.transport;
+    if let Some(undone) = &plan.users_setting
+        && !only_copies
+    {
         return Some(Restraint::UsersSetting(undone.clone()));
     }
     request.unreached().map(Restraint::Unreached)

@@ -5,6 +5,7 @@ use super::request::Request;
 use crate::amounts::Amounts;
 use crate::job::MOST_RANKS;
 use crate::layout::Shape;
+use crate::pinning;
 use crate::stack::{Configuration, JobFacts, Stack};
 
 /// For a stack that is left alone, and so may change its transport on the way.
@@ -29,8 +30,17 @@ pub fn as_it_is(stack: &Stack, request: Request, node: Shape) -> u64 {
     }
 }
 
-/// For a configuration that holds at every size.
-pub fn with(way: &Configuration, limits: Amounts, node: Shape) -> u64 {
+/// For a configuration that holds at every size, on nodes that save what memory they must.
+pub fn under_qpguard(stack: &Stack, way: &Configuration, request: Request, node: Shape) -> u64 {
+    let saving = Configuration {
+        model: pinning::leanest(stack, &request.facts(), way),
+        ..way.clone()
+    };
+    let limits = request.limits();
+    with(way, limits, node).max(with(&saving, limits, node))
+}
+
+pub(super) fn with(way: &Configuration, limits: Amounts, node: Shape) -> u64 {
     let mut nodes_that_fit = 0;
     let mut too_many = MOST_RANKS.div_ceil(node.local) + 1;
     while too_many - nodes_that_fit > 1 {

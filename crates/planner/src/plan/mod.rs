@@ -2,6 +2,7 @@
 //! fits. [`plan`] takes a [`Request`] and returns a [`Plan`].
 
 mod choice;
+mod estimate;
 pub mod largest;
 mod outcome;
 mod request;

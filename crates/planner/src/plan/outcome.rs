@@ -12,8 +12,10 @@ pub struct Estimate {
     pub configuration: Configuration,
     /// On the worst node, if every rank talks to every rank.
     pub demand: Amounts,
-    /// What is held against the limits: the demand, and room for what the configuration leaves
-    /// unbounded.
+    /// What a rank pins on a node that saves all it can.
+    pub least_locked: u64,
+    /// What is held against the limits: the demand, less what each node can save by itself, and
+    /// room for what the configuration leaves unbounded.
     pub allowance: Amounts,
 }
 
@@ -112,12 +114,18 @@ impl Plan {
         Some(&stack.alternatives.iter().find(serves)?.configuration)
     }
 
-    /// Whether it changes a stack that is short of memory.
-    pub fn is_changed_for_memory(&self) -> bool {
+    /// Whether it changes a stack that is short of this resource.
+    pub fn is_changed_for(&self, resource: Resource) -> bool {
         self.stacks.iter().any(|stack| {
             let allowance = stack.before.allowance;
-            stack.change.is_some() && !allowance.fits_in(Resource::Memory, self.limits)
+            stack.change.is_some() && !allowance.fits_in(resource, self.limits)
         })
+    }
+
+    /// Whether no stack can even start under the memlock limit.
+    pub(super) fn cannot_start(&self) -> bool {
+        let is_over = |stack: &StackPlan| stack.after().least_locked > self.limits.locked;
+        !self.stacks.is_empty() && self.stacks.iter().all(is_over)
     }
 
     /// Whether the job may fail even with the settings. For a guess, only if it may on every stack.

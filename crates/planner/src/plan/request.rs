@@ -26,10 +26,7 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn settings(self) -> UserSettings<'a> {
-        UserSettings {
-            env: self.env,
-            files: &self.program.file_settings,
-        }
+        UserSettings::new(self.env, &self.program.file_settings)
     }
 
     pub fn facts(self) -> JobFacts<'a> {

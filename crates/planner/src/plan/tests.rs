@@ -166,7 +166,7 @@ fn a_hazard_to_the_program_rules_a_change_out_unless_the_transport_is_typed() {
         ),
     ] {
         let mut test = cluster(ranks, if stack == "ucx" { 2000 } else { 262_144 });
-        test.fabric.default_memory = Some(MemoryBudget::half_of(64 << 30, 28));
+        test.fabric.default_memory = Some(MemoryBudget::half_of(16 << 30, 28));
         assert_ne!(settings(&plan_for(&test, &over(stack))), "");
 
         test.program.features.insert(feature);
@@ -185,11 +185,29 @@ fn a_hazard_to_the_program_rules_a_change_out_unless_the_transport_is_typed() {
 #[test]
 fn only_a_stated_memory_budget_moves_a_job_to_ud() {
     let mut test = cluster(1792, 262_144);
-    test.fabric.default_memory = Some(MemoryBudget::half_of(4 << 30, 28));
+    test.fabric.default_memory = Some(MemoryBudget::half_of(28 * (5 << 20), 28));
     let by_default = plan_for(&test, &over("ucx"));
-    assert!(by_default.is_unfit() && settings(&by_default).is_empty());
+    assert!(by_default.is_unfit() && !settings(&by_default).contains("UCX_TLS"));
 
     test.fabric.limits.memory = by_default.limits.memory;
     test.fabric.has_memory_budget = true;
     assert!(settings(&plan_for(&test, &over("ucx"))).contains("UCX_TLS=^dc_mlx5"));
+}
+
+#[test]
+fn a_memlock_limit_changes_a_job_only_if_no_node_could_help_itself() {
+    let under = |ranks, mebibytes: u64| {
+        let mut test = cluster(ranks, 262_144);
+        test.fabric.has_dc = Some(true);
+        test.fabric.limits.locked = mebibytes << 20;
+        settings(&plan_for(&test, &over("ucx@1.13")))
+    };
+    const COPYING: &str = "UCX_MAX_RNDV_RAILS=0 UCX_ZCOPY_THRESH=inf";
+    // It might work as it is, so it is never slowed.
+    assert_eq!(under(56, 140), "");
+    assert_eq!(under(16, 64), "");
+    assert_eq!(under(56, 64), COPYING);
+    assert_eq!(under(224, 8), format!("UCX_NUM_EPS=257 {COPYING}"));
+    // Nothing can help.
+    assert_eq!(under(224, 1), "");
 }

@@ -1,5 +1,6 @@
 //! All that a stack's model may go by, and the questions that several stacks ask of it.
 
+use crate::env::Variable;
 use crate::fabric::Fabric;
 use crate::launcher::{Launcher, Starts};
 use crate::program::{Component, Feature, Mpi, Netmod, Program};
@@ -28,7 +29,14 @@ pub struct JobFacts<'a> {
     pub needs_alternatives: bool,
 }
 
-impl JobFacts<'_> {
+impl<'a> JobFacts<'a> {
+    /// The same job as it would run with these variables added.
+    pub fn trying(mut self, variables: &'a [Variable]) -> Self {
+        self.settings.on_trial = variables;
+        self.needs_alternatives = false;
+        self
+    }
+
     pub fn stated_version(&self) -> Option<Version> {
         self.stated?.version
     }

@@ -5,7 +5,7 @@ use super::declaration::Stack;
 use super::facts::{INTEL_MPI, JobFacts};
 use super::offer::{Configuration, Offer};
 use super::{libfabric, ucx};
-use crate::cost::{Formula, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, MIB, Model, Opens, Per};
 use crate::env::Variable;
 use crate::program::Mpi;
 use crate::transport::Transport;
@@ -121,7 +121,7 @@ fn dapl_model(qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory: Formula::fixed(32 * MIB),
-        uars: UARS_OF_PLAIN_VERBS,
+        opens: Opens::PLAIN_VERBS,
         ..Model::default()
     }
 }

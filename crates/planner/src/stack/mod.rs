@@ -16,11 +16,11 @@ mod open_mpi;
 pub mod openib;
 #[cfg(test)]
 pub(crate) mod testing;
-mod ucx;
+pub mod ucx;
 
 pub use declaration::Stack;
 pub use facts::JobFacts;
 pub use in_use::{in_use, uncosted_in_any_stack};
 pub use list::{ALL, Family, NamedStack, is_setting};
-pub use offer::{Configuration, Hazard, Offer};
+pub use offer::{Configuration, Hazard, Library, Offer, Saving};
 pub use ucx::release as ucx_release;

@@ -3,7 +3,7 @@
 use super::declaration::Stack;
 use super::facts::JobFacts;
 use super::offer::{Configuration, Offer};
-use crate::cost::{Formula, KIB, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, KIB, MIB, Model, Opens, Per};
 use crate::env::Variable;
 use crate::program::Mpi;
 use crate::transport::Transport;
@@ -101,7 +101,7 @@ fn model(qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory: Formula::fixed(24 * MIB).plus(16 * KIB, Per::RemotePeer),
-        uars: UARS_OF_PLAIN_VERBS,
+        opens: Opens::PLAIN_VERBS,
         ..Model::default()
     }
 }

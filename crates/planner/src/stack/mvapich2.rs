@@ -3,7 +3,7 @@
 use super::declaration::Stack;
 use super::facts::JobFacts;
 use super::offer::{Configuration, Offer};
-use crate::cost::{Formula, KIB, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, KIB, MIB, Model, Opens, Per};
 use crate::env::Variable;
 use crate::program::{Feature, Mpi};
 use crate::transport::Transport;
@@ -278,7 +278,7 @@ fn model(qps: Formula, fixed_memory: u64) -> Model {
         qps,
         other_objects: Formula::fixed(12),
         memory: Formula::fixed(fixed_memory).plus(16 * KIB, Per::RemotePeer),
-        uars: UARS_OF_PLAIN_VERBS,
+        opens: Opens::PLAIN_VERBS,
         ..Model::default()
     }
 }

@@ -4,7 +4,7 @@
 use super::declaration::Stack;
 use super::facts::JobFacts;
 use super::offer::{Configuration, Offer};
-use crate::cost::{Formula, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, MIB, Model, Opens, Per};
 use crate::env::Variable;
 use crate::program::{Component, Mpi};
 use crate::transport::Transport;
@@ -72,7 +72,7 @@ fn model(qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory: Formula::fixed(64 * MIB),
-        uars: UARS_OF_PLAIN_VERBS,
+        opens: Opens::PLAIN_VERBS,
         ..Model::default()
     }
 }

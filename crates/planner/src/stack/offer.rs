@@ -7,6 +7,28 @@ use crate::program::{Feature, Program};
 use crate::transport::Transport;
 use std::collections::BTreeSet;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Library {
+    Ucx(Interfaces),
+    /// libfabric's layer over RC.
+    Rxm,
+}
+
+/// Which of its transports UCX opens, beside UD.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Interfaces {
+    pub rc: bool,
+    pub dc: bool,
+}
+
+/// Variables with which one node takes less, whatever the other nodes do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Saving {
+    pub label: &'static str,
+    pub variables: Vec<Variable>,
+    pub drawback: &'static str,
+}
+
 /// One way to run a stack.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Configuration {
@@ -21,6 +43,10 @@ pub struct Configuration {
     pub needs_no_margin: bool,
     /// What a rank may register beyond the model, where nothing bounds it.
     pub unbounded_memory: u64,
+    /// The library that holds its buffers, if each node can make that one pin less.
+    pub library: Option<Library>,
+    /// Whether it copies every message, and so registers none of the program's memory.
+    pub copies_messages: bool,
     pub drawback: &'static str,
     /// Whether qpguard may choose it by default.
     pub is_low_risk: bool,
@@ -39,6 +65,10 @@ impl Configuration {
             transport: Transport::Auto,
             ..Self::default()
         }
+    }
+
+    pub fn is_over_ucx(&self) -> bool {
+        matches!(self.library, Some(Library::Ucx(_)))
     }
 
     /// The amounts to hold against the limits, for a demand of its own.

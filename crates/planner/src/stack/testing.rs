@@ -49,10 +49,7 @@ impl TestJob {
             launcher: None,
             program: &self.program,
             stated: None,
-            settings: UserSettings {
-                env: &self.env,
-                files: &[],
-            },
+            settings: UserSettings::new(&self.env, &[]),
             fabric: &self.fabric,
             needs_alternatives: true,
         }

@@ -1,6 +1,7 @@
 //! Checks of the node's adapters and rdma cgroups. Pure.
 
 use super::check::{Check, Health};
+use super::doorbells;
 use crate::node::snapshot::{AdapterState, Snapshot};
 use qpguard_diagnosis::cause::Cause;
 use qpguard_host::cgroup::RdmaLimit;
@@ -9,7 +10,7 @@ use qpguard_planner::text::count;
 /// The id of the check that finds no adapter at all.
 pub const NO_ADAPTER: &str = "adapter";
 
-pub fn checks(node: &Snapshot) -> Vec<Check> {
+pub fn checks(node: &Snapshot, cores: Option<u64>) -> Vec<Check> {
     if node.adapters.is_empty() {
         let check = Check::new(NO_ADAPTER, Health::Warning, "there is no RDMA adapter");
         return vec![check.fixed_by("run this on a compute node, or load its driver")];
@@ -21,6 +22,7 @@ pub fn checks(node: &Snapshot) -> Vec<Check> {
     let mut checks = vec![links(&up, &down)];
     for adapter in up {
         checks.push(queue_pairs(adapter, node));
+        checks.extend(doorbells::check(adapter, cores));
         checks.extend(contexts(adapter));
     }
     checks.extend(node.cgroup.iter().map(cgroup));

@@ -7,7 +7,7 @@ use crate::node::snapshot::Snapshot;
 use crate::output;
 use qpguard_host::limits::{self, Limits};
 use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{identity, variables};
+use qpguard_host::{cores, identity, variables};
 use qpguard_planner::env::Env;
 use qpguard_planner::text;
 use serde_json::{Value, json};
@@ -39,8 +39,10 @@ pub fn complaints(env: &Env) -> String {
 
 fn examine(env: &Env, config: Option<&Path>) -> Vec<Check> {
     let node = Snapshot::take(env);
-    let limits = Limits::read(env, &Sysfs::of(env));
-    let mut checks = adapters::checks(&node);
+    let sysfs = Sysfs::of(env);
+    let limits = Limits::read(env, &sysfs);
+    let cores = cores::read(&sysfs, None).map(|cores| cores.all);
+    let mut checks = adapters::checks(&node, cores);
     checks.extend(process::checks(&limits));
     // Root's own limit says nothing about a job's, so that is read from the scheduler's daemon.
     if limits.may_lock_any

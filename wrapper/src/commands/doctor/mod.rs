@@ -5,6 +5,7 @@
 mod adapters;
 mod check;
 mod command;
+mod doorbells;
 mod installation;
 mod process;
 

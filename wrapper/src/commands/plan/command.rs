@@ -8,8 +8,9 @@ use crate::config::site::Place;
 use crate::detect::{self, Subject};
 use crate::node::adapters;
 use crate::{exit, output};
-use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
-use qpguard_host::{memory, psm, variables};
+use qpguard_host::memory::{self, NodeMemory};
+use qpguard_host::sysfs::Sysfs;
+use qpguard_host::{limits, psm, variables};
 use qpguard_planner::env::Env;
 use qpguard_planner::fabric::Fabric;
 use qpguard_planner::job::Job;
@@ -52,17 +53,14 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
     let program = program(arguments, &setup, &env, is_for_here)?;
     let setup = setup.for_program(&program);
     let mut fabric = Fabric::of(&setup.stated, &[]);
-    let mut uar_supply = None;
     if is_for_here && !listed.is_empty() {
         fabric = Fabric::of(&setup.stated, &adapters::describe(&listed, &sysfs));
         let usable = usable_memory(local, &env, &sysfs);
         fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, local));
-        let is_up = |adapter: &&SysfsAdapter| adapter.active_ports().next().is_some();
-        let supplies = listed
-            .iter()
-            .filter(is_up)
-            .filter_map(SysfsAdapter::doorbell_pages);
-        uar_supply = supplies.min();
+        if setup.stated.memlock.is_none() {
+            fabric.lock_at_most(limits::hard_memlock());
+        }
+        fabric.doorbells.supply = setup.stated.uars.or(fabric.doorbells.supply);
     }
     let request = Request {
         job: &Job::new(arguments.ranks, Layout::RanksPerNode(local)),
@@ -78,18 +76,19 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
         Some(library) => {
             contexts::answer(library, request, arguments, &setup.options, units, &sysfs)
         }
-        None => transports::answer(request, arguments, &setup.options, uar_supply),
+        None => transports::answer(request, arguments, &setup.options),
     }
 }
 
 /// Our own cgroup says nothing of the job if it is a login's, or that of a smaller Slurm job.
 fn usable_memory(local_ranks: u64, env: &Env, sysfs: &Sysfs) -> Option<u64> {
+    let node = NodeMemory::read();
     let cpus_here: Option<u64> = env.parse("SLURM_CPUS_ON_NODE");
     let is_in_other_schedulers_job = env.has("PBS_JOBID") || env.has("SGE_JOB_SPOOL_DIR");
     if is_in_other_schedulers_job || cpus_here.is_some_and(|cpus| cpus >= local_ranks) {
-        return memory::usable(sysfs);
+        return memory::usable(node, sysfs);
     }
-    memory::of_node()
+    Some(node?.total)
 }
 
 fn load_setup(arguments: &PlanArguments, env: &Env) -> Result<Setup, PlanError> {

@@ -5,8 +5,9 @@ use qpguard_planner::amounts::{Amounts, UNLIMITED};
 use qpguard_planner::driver::Driver;
 use qpguard_planner::layout::Shape;
 use qpguard_planner::nccl::NcclPlan;
+use qpguard_planner::node_plan::{Limit, NodePlan};
 use qpguard_planner::plan::{Estimate, Plan, Request, StackPlan};
-use qpguard_planner::text::{self, count};
+use qpguard_planner::{text, uars};
 
 pub struct Findings<'a> {
     pub request: Request<'a>,
@@ -14,8 +15,25 @@ pub struct Findings<'a> {
     pub shape: Shape,
     pub plan: Plan,
     pub nccl: Option<NcclPlan>,
-    /// The doorbell pages of the smallest adapter here, if the plan is for this node.
-    pub uar_supply: Option<u64>,
+    /// What each node adds to that plan.
+    pub on_node: NodePlan,
+}
+
+/// What a full node takes.
+#[derive(Clone, Copy)]
+pub struct NodeDemand {
+    pub amounts: Amounts,
+    /// None on an adapter that has no such thing.
+    pub uars: Option<u64>,
+}
+
+impl NodeDemand {
+    fn highest_of_each(self, other: Self) -> Self {
+        Self {
+            amounts: self.amounts.highest_of_each(other.amounts),
+            uars: self.uars.max(other.uars),
+        }
+    }
 }
 
 impl Findings<'_> {
@@ -30,20 +48,22 @@ impl Findings<'_> {
         }
         let mut text = String::new();
         let pins_memory = self
-            .highest(StackPlan::after)
-            .is_some_and(|most| most.memory > 0);
+            .highest_after()
+            .is_some_and(|most| most.amounts.memory > 0);
         if pins_memory && self.plan.limits.memory == UNLIMITED {
             text += "Pinned memory is not judged, since the job's memory is not known here. Give \
                      half of it as --max-memory.\n";
         }
-        if self.plan.stacks.iter().all(|stack| stack.change.is_none()) {
+        let is_changed = self.plan.stacks.iter().any(|stack| stack.change.is_some());
+        if !is_changed && self.on_node.shortages.is_empty() {
             return (Verdict::Fits, text + "It fits as it is.");
         }
         (Verdict::Changed, text + "It fits under qpguard:")
     }
 
     pub fn fits(&self) -> bool {
-        self.fits_with(self.nccl.as_ref().map_or(0, NcclPlan::worst_qps))
+        let cannot_start = self.on_node.hopeless_stacks() > 0;
+        !cannot_start && self.fits_with(self.nccl.as_ref().map_or(0, NcclPlan::worst_qps))
     }
 
     /// NCCL's QPs come on top of MPI's.
@@ -58,6 +78,7 @@ impl Findings<'_> {
 
     fn why_not(&self) -> String {
         if let Some(nccl) = &self.nccl
+            && self.on_node.hopeless_stacks() == 0
             && self.fits_with(nccl.collectives)
         {
             return "It does not fit if it uses all-to-all. With only collectives, it fits.".into();
@@ -98,16 +119,7 @@ impl Findings<'_> {
                 text::printable(&uncosted.join(" and "))
             ));
         }
-        let (needed, supply) = (self.most_uars(StackPlan::after)?, self.uar_supply?);
-        if needed <= supply {
-            return None;
-        }
-        Some(format!(
-            "it could take up to {} doorbell pages (UARs), and an adapter here has {}. Use fewer \
-             ranks on each node.",
-            count(needed),
-            count(supply)
-        ))
+        None
     }
 
     pub fn uncosted(&self) -> Vec<String> {
@@ -124,19 +136,52 @@ impl Findings<'_> {
     }
 
     /// Over all the MPI stacks. None if there is none.
-    pub fn highest(&self, pick: fn(&StackPlan) -> &Estimate) -> Option<Amounts> {
-        let demands = self.plan.stacks.iter().map(|stack| pick(stack).demand);
-        demands.reduce(Amounts::highest_of_each)
+    pub fn highest_before(&self) -> Option<NodeDemand> {
+        let demands = self
+            .plan
+            .stacks
+            .iter()
+            .map(|stack| self.demand_of(&stack.before));
+        demands.reduce(NodeDemand::highest_of_each)
     }
 
-    pub fn most_uars(&self, pick: fn(&StackPlan) -> &Estimate) -> Option<u64> {
-        let stacks = self.plan.stacks.iter();
-        stacks.filter_map(|stack| self.uars(pick(stack))).max()
+    pub fn highest_after(&self) -> Option<NodeDemand> {
+        let demands = self
+            .plan
+            .stacks
+            .iter()
+            .map(|stack| self.demand_after(stack));
+        demands.reduce(NodeDemand::highest_of_each)
     }
 
-    /// None on an adapter that has no such thing.
-    pub fn uars(&self, estimate: &Estimate) -> Option<u64> {
-        let uars = estimate.configuration.model.uars(self.shape);
+    pub fn demand_of(&self, estimate: &Estimate) -> NodeDemand {
+        NodeDemand {
+            amounts: estimate.demand,
+            uars: self.uars(estimate),
+        }
+    }
+
+    /// With the job-wide change, and with what each node saves.
+    pub fn demand_after(&self, stack: &StackPlan) -> NodeDemand {
+        let mut demand = self.demand_of(stack.after());
+        for shortage in self.on_node.of_stack(stack.stack) {
+            if shortage.saving.is_none() {
+                continue;
+            }
+            if shortage.limit == Limit::Uars {
+                demand.uars = Some(shortage.after);
+            } else {
+                demand.amounts.locked = shortage.after;
+                demand.amounts.memory = shortage.after.saturating_mul(self.shape.local);
+            }
+        }
+        demand
+    }
+
+    fn uars(&self, estimate: &Estimate) -> Option<u64> {
+        let model = &estimate.configuration.model;
+        let uars =
+            model.ranks_on_adapter(self.shape) * uars::of_rank(model.opens, &self.request.facts());
         match self.request.fabric.driver {
             Some(Driver::Mlx5) | None if uars > 0 => Some(uars),
             _ => None,

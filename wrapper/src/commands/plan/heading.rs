@@ -79,7 +79,13 @@ fn describe_limits(findings: &Findings) -> String {
             text += " (half of what a job may use here)";
         }
     }
-    if let Some(supply) = findings.uar_supply {
+    if fabric.limits.locked != UNLIMITED {
+        text += &format!(
+            ", {} of locked memory for each rank",
+            bytes(fabric.limits.locked)
+        );
+    }
+    if let Some(supply) = fabric.doorbells.supply {
         text += &format!(", {} doorbell pages (UARs)", count(supply));
     }
     text

@@ -1,10 +1,13 @@
 //! One stack's part of a plan, as text and as JSON.
 
 use super::answer::{bar, row, variables_as_json};
-use super::findings::Findings;
+use super::findings::{Findings, NodeDemand};
 use crate::quote;
+use qpguard_diagnosis::shortages;
 use qpguard_planner::amounts::{Amounts, Resource, UNLIMITED};
+use qpguard_planner::env::Variable;
 use qpguard_planner::job::MOST_RANKS;
+use qpguard_planner::node_plan::Shortage;
 use qpguard_planner::plan::{Estimate, Restraint, StackPlan, largest};
 use qpguard_planner::settings::NodeSettings;
 use qpguard_planner::stack::Stack;
@@ -20,9 +23,18 @@ pub struct StackReport<'a> {
 
 impl StackReport<'_> {
     pub fn as_text(&self) -> String {
-        let mut text = self.section("as it is", &self.plan.before);
-        if let Some(change) = &self.plan.change {
-            text += &self.section("under qpguard", change);
+        let (findings, before) = (self.findings, &self.plan.before);
+        let mut text = self.section("as it is", before, findings.demand_of(before));
+        let shortages: Vec<&Shortage> = findings.on_node.of_stack(self.plan.stack).collect();
+        if self.plan.change.is_some() || shortages.iter().any(|short| short.saving.is_some()) {
+            text += &self.section(
+                "under qpguard",
+                self.plan.after(),
+                findings.demand_after(self.plan),
+            );
+        }
+        for shortage in shortages {
+            text += &describe_shortage(shortage);
         }
         if !self
             .plan
@@ -44,23 +56,26 @@ impl StackReport<'_> {
         text + &self.alternatives()
     }
 
-    fn section(&self, title: &str, estimate: &Estimate) -> String {
+    fn section(&self, title: &str, estimate: &Estimate, on_node: NodeDemand) -> String {
         let way = &estimate.configuration;
         let demand = estimate.demand;
         let mut text = format!("\n{} {title}: {}\n", self.plan.stack, way.label);
         let Some(arithmetic) = way.model.arithmetic(self.findings.shape) else {
             return text + &row("queue pairs", "none");
         };
-        text += &self.budgets(estimate);
+        text += &self.budgets(on_node);
         text += &row("arithmetic", &arithmetic);
-        if demand.fits(self.limits()) && !estimate.fits(self.limits()) {
-            let unbounded = bytes(estimate.allowance.memory - demand.memory);
+        if way.unbounded_memory > 0
+            && demand.fits(self.limits())
+            && !estimate.allowance.fits_in(Resource::Memory, self.limits())
+        {
+            let unbounded = bytes(way.unbounded_memory * self.findings.shape.local);
             text += &row(
                 "but",
                 &format!("queued sends have no bound, and could take {unbounded}"),
             );
         }
-        let largest = match self.largest_job(estimate) {
+        let largest = match self.largest_job(estimate, on_node) {
             0 => "none at this many ranks a node".into(),
             MOST_RANKS.. => "any size".into(),
             ranks => format!(
@@ -71,41 +86,39 @@ impl StackReport<'_> {
         };
         text += &row("largest job", &largest);
         for variable in &way.variables {
-            text += &row(
-                "sets",
-                &format!("{}={}", variable.name, quote::sh(&variable.value)),
-            );
+            text += &sets(variable);
         }
         text
     }
 
-    fn budgets(&self, estimate: &Estimate) -> String {
-        let (demand, limits) = (estimate.demand, self.limits());
-        let against = |demand: u64, shown: String, limit: u64| {
-            if limit == UNLIMITED {
-                return shown;
-            }
-            let percent = demand as f64 / limit.max(1) as f64 * 100.0;
-            format!("{} {shown} ({percent:.0}%)", bar(demand, limit))
+    fn budgets(&self, on_node: NodeDemand) -> String {
+        let fabric = self.findings.request.fabric;
+        let demand = on_node.amounts;
+        let limits = fabric.limits_for(self.findings.shape.local);
+        let of = |resource| {
+            against(
+                demand.get(resource),
+                demand.show(resource),
+                limits.get(resource),
+            )
         };
-        let mut text = row(
-            "queue pairs",
-            &against(demand.qps, count(demand.qps), limits.qps),
-        );
-        let on_node = against(demand.memory, bytes(demand.memory), limits.memory);
+        let mut text = row("queue pairs", &of(Resource::Qps));
         let for_rank = bytes(demand.memory / self.findings.shape.local);
         text += &row(
             "memory",
-            &format!("{on_node} on a node, and {for_rank} for a rank"),
+            &format!(
+                "{} on a node, and {for_rank} for a rank",
+                of(Resource::Memory)
+            ),
         );
-        if limits.objects != UNLIMITED {
-            text += &row(
-                "cgroup",
-                &against(demand.objects, count(demand.objects), limits.objects),
-            );
+        if limits.locked != UNLIMITED {
+            text += &row("memlock", &of(Resource::Locked));
         }
-        if let Some(uars) = self.findings.uars(estimate) {
-            let supply = self.findings.uar_supply.unwrap_or(UNLIMITED);
+        if limits.objects != UNLIMITED {
+            text += &row("cgroup", &of(Resource::Objects));
+        }
+        if let Some(uars) = on_node.uars {
+            let supply = fabric.doorbells.supply.unwrap_or(UNLIMITED);
             text += &row("UARs", &against(uars, count(uars), supply));
         }
         text
@@ -115,11 +128,13 @@ impl StackReport<'_> {
         self.findings.plan.limits
     }
 
-    fn largest_job(&self, estimate: &Estimate) -> u64 {
-        if *estimate == self.plan.before {
-            return largest::as_it_is(self.stack, self.findings.request, self.findings.shape);
+    /// A stack that takes its whole demand is left as it is.
+    fn largest_job(&self, estimate: &Estimate, on_node: NodeDemand) -> u64 {
+        let (request, shape) = (self.findings.request, self.findings.shape);
+        if *estimate == self.plan.before && on_node.amounts == estimate.demand {
+            return largest::as_it_is(self.stack, request, shape);
         }
-        largest::with(&estimate.configuration, self.limits(), self.findings.shape)
+        largest::under_qpguard(self.stack, &estimate.configuration, request, shape)
     }
 
     fn restraint(&self) -> Option<String> {
@@ -173,30 +188,69 @@ impl StackReport<'_> {
             .plan
             .alternatives
             .iter()
-            .map(|way| self.estimate_as_json(way));
+            .map(|way| self.estimate_as_json(way, self.findings.demand_of(way)));
+        let (before, findings) = (&self.plan.before, self.findings);
         json!({
             "stack": self.plan.stack,
-            "before": self.estimate_as_json(&self.plan.before),
-            "after": self.estimate_as_json(self.plan.after()),
+            "before": self.estimate_as_json(before, findings.demand_of(before)),
+            "after": self.estimate_as_json(self.plan.after(), findings.demand_after(self.plan)),
             "alternatives": alternatives.collect::<Value>(),
             "users_setting": self.plan.users_setting,
             "problems": self.plan.problems,
         })
     }
 
-    fn estimate_as_json(&self, estimate: &Estimate) -> Value {
+    fn estimate_as_json(&self, estimate: &Estimate, on_node: NodeDemand) -> Value {
         let way = &estimate.configuration;
         json!({
             "label": way.label,
             "transport": way.transport.name(),
-            "qps_per_node": estimate.demand.qps,
-            "memory_bytes_per_node": estimate.demand.memory,
-            "memory_bytes_per_rank": estimate.demand.memory / self.findings.shape.local,
-            "uars_per_node": self.findings.uars(estimate),
-            "fits": estimate.fits(self.limits()),
-            "largest_job_ranks": self.largest_job(estimate).min(MOST_RANKS),
+            "qps_per_node": on_node.amounts.qps,
+            "memory_bytes_per_node": on_node.amounts.memory,
+            "memory_bytes_per_rank": on_node.amounts.memory / self.findings.shape.local,
+            "uars_per_node": on_node.uars,
+            "fits": estimate.fits(self.limits()) && (on_node.amounts.fits(self.limits()) || *estimate != self.plan.before),
+            "largest_job_ranks": self.largest_job(estimate, on_node).min(MOST_RANKS),
             "drawback": way.drawback,
             "env": variables_as_json(&way.variables),
         })
     }
+}
+
+/// `shown` is the demand as text.
+fn against(demand: u64, shown: String, limit: u64) -> String {
+    if limit == UNLIMITED {
+        return shown;
+    }
+    let percent = demand as f64 / limit.max(1) as f64 * 100.0;
+    format!("{} {shown} ({percent:.0}%)", bar(demand, limit))
+}
+
+fn sets(variable: &Variable) -> String {
+    row(
+        "sets",
+        &format!("{}={}", variable.name, quote::sh(&variable.value)),
+    )
+}
+
+fn describe_shortage(shortage: &Shortage) -> String {
+    let mut text = String::new();
+    if let Some(saving) = &shortage.saving {
+        text += &row(
+            "each node",
+            &format!("uses {}: {}", saving.label, saving.drawback),
+        );
+        text.extend(saving.variables.iter().map(sets));
+    }
+    if shortage.is_hopeless {
+        let least = shortages::amount(shortage, shortage.after);
+        text += &row(
+            "note",
+            &format!(
+                "{}. No setting takes that below {least}",
+                shortages::need(shortage)
+            ),
+        );
+    }
+    text
 }

@@ -1,18 +1,19 @@
 //! The plan for stacks that use queue pairs.
 
 use super::answer::{Answer, PlanError, line_to_paste};
-use super::findings::Findings;
+use super::findings::{Findings, NodeDemand};
 use super::heading::heading;
 use super::nccl;
 use super::stack_report::StackReport;
 use crate::cli::PlanArguments;
 use crate::config::options::Options;
 use qpguard_planner::affinity;
-use qpguard_planner::amounts::UNLIMITED;
+use qpguard_planner::amounts::{Resource, UNLIMITED};
 use qpguard_planner::fabric::LimitSource;
 use qpguard_planner::nccl::NcclPlan;
+use qpguard_planner::node_plan;
+use qpguard_planner::plan;
 use qpguard_planner::plan::Request;
-use qpguard_planner::plan::{self, Estimate, StackPlan};
 use qpguard_planner::settings::NodeSettings;
 use qpguard_planner::transport::Transport;
 use serde_json::{Value, json};
@@ -21,15 +22,15 @@ pub fn answer(
     request: Request,
     arguments: &PlanArguments,
     options: &Options,
-    uar_supply: Option<u64>,
 ) -> Result<Answer, PlanError> {
     let shape = request.shapes()[0];
+    let plan = plan::plan(request);
     let findings = Findings {
         request,
         shape,
-        plan: plan::plan(request),
+        on_node: node_plan::plan(request, &plan.settings(), shape),
+        plan,
         nccl: nccl::plan(request, shape),
-        uar_supply,
     };
     let plan = &findings.plan;
     if let Some(missing) = &plan.missing_transport
@@ -39,6 +40,7 @@ pub fn answer(
     }
     let mut text = heading(&findings, options);
     let mut variables = plan.settings().variables().to_vec();
+    variables.extend_from_slice(findings.on_node.settings().variables());
     let mut stacks_as_json = Vec::new();
     for (stack, stack_plan) in request.stacks().into_iter().zip(&plan.stacks) {
         let unpinning = match options.cores {
@@ -74,31 +76,34 @@ fn as_json(findings: &Findings, stacks: Vec<Value>) -> Value {
     let limits = findings.plan.limits;
     let memory = Some(limits.memory).filter(|bytes| *bytes != UNLIMITED);
     let mut limit = json!({"qps": limits.qps, "memory_bytes": memory});
-    if let Some(supply) = findings.uar_supply {
+    let fabric = findings.request.fabric;
+    if fabric.limits.locked != UNLIMITED {
+        limit["memlock_bytes"] = fabric.limits.locked.into();
+    }
+    if let Some(supply) = fabric.doorbells.supply {
         limit["uars"] = supply.into();
     }
     json!({
         "ranks": findings.shape.ranks,
         "ranks_per_node": findings.shape.local,
         "limit": limit,
-        "before": highest_demand(findings, |stack| &stack.before),
-        "after": highest_demand(findings, StackPlan::after),
+        "before": highest_demand(findings, findings.highest_before()),
+        "after": highest_demand(findings, findings.highest_after()),
         "stacks": stacks,
         "nccl": findings.nccl.as_ref().map(nccl::as_json),
         "uncosted": findings.uncosted(),
     })
 }
 
-fn highest_demand(findings: &Findings, pick: fn(&StackPlan) -> &Estimate) -> Value {
-    let highest = findings.highest(pick);
-    let of_mpi = highest.map(|demand| demand.qps);
+fn highest_demand(findings: &Findings, highest: Option<NodeDemand>) -> Value {
+    let of_mpi = highest.map(|demand| demand.amounts.qps);
     let of_nccl = findings.nccl.as_ref().map(NcclPlan::worst_qps);
-    let memory = highest.map(|demand| demand.memory);
+    let memory = highest.map(|demand| demand.amounts.memory);
     json!({
         "qps_per_node": of_mpi.into_iter().chain(of_nccl).reduce(u64::saturating_add),
         "memory_bytes_per_node": memory,
         "memory_bytes_per_rank": memory.map(|bytes| bytes / findings.shape.local),
-        "uars_per_node": findings.most_uars(pick),
+        "uars_per_node": highest.and_then(|demand| demand.uars),
     })
 }
 
@@ -166,14 +171,14 @@ fn wrapper_options(
     if fabric.rails > 1 {
         words.push(format!("--rails={}", fabric.rails));
     }
+    let plan = &findings.plan;
     let mut budget = options.max_memory;
-    if findings.plan.is_changed_for_memory() {
-        budget = budget.or(Some(findings.plan.limits.memory >> 20 << 20));
+    if plan.is_changed_for(Resource::Memory) {
+        budget = budget.or(Some(plan.limits.memory >> 20 << 20));
     }
-    match budget {
-        Some(size) if size % (1 << 20) == 0 => words.push(format!("--max-memory={}M", size >> 20)),
-        Some(size) => words.push(format!("--max-memory={size}")),
-        None => {}
+    words.extend(budget.map(|size| size_option("max-memory", size)));
+    if plan.is_changed_for(Resource::Locked) {
+        words.push(size_option("memlock", plan.limits.locked));
     }
     if let Some(quota) = options.quota {
         words.push(format!("--quota={quota}"));
@@ -183,9 +188,18 @@ fn wrapper_options(
     }
     if fabric.spread > 1 {
         words.push(format!("--adapters={}", fabric.spread));
+    } else if fabric.adapters > 1 && (budget.is_some() || plan.is_changed_for(Resource::Locked)) {
+        words.push(format!("--adapters={}", fabric.adapters));
     }
     if let Some(transport) = transport {
         words.push(format!("--transport={}", transport.name()));
     }
     words
+}
+
+fn size_option(name: &str, bytes: u64) -> String {
+    if bytes.is_multiple_of(1 << 20) {
+        return format!("--{name}={}M", bytes >> 20);
+    }
+    format!("--{name}={bytes}")
 }

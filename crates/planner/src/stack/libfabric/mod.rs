@@ -3,6 +3,7 @@
 mod efa;
 mod provider;
 mod psm3;
+pub mod savings;
 mod verbs;
 
 pub use provider::providers;

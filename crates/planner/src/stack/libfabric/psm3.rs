@@ -1,7 +1,7 @@
 //! PSM3. It has no hardware contexts: a UD QP for each rank, and under PSM3_RDMA=2 or 3 an RC QP
 //! for each peer.
 
-use crate::cost::{Formula, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, MIB, Model, Opens, Per};
 use crate::env::Variable;
 use crate::stack::facts::JobFacts;
 use crate::stack::offer::{Configuration, Offer};
@@ -43,7 +43,7 @@ fn model(facts: &JobFacts, qps: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(8).plus(1, Per::Node),
         memory: Formula::fixed(48 * MIB),
-        uars: UARS_OF_PLAIN_VERBS,
+        opens: Opens::PLAIN_VERBS,
         ..Model::default()
     };
     for_one_endpoint.times(endpoints_on_a_port * facts.fabric.rails)

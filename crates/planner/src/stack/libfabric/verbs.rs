@@ -2,14 +2,16 @@
 //! QPs do.
 
 use super::provider::{self, providers};
-use crate::cost::{Formula, KIB, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, KIB, MIB, Model, Opens, Per};
 use crate::env::Variable;
 use crate::program::{Feature, Mpi};
 use crate::stack::facts::JobFacts;
-use crate::stack::offer::{Configuration, Hazard, Offer};
+use crate::stack::offer::{Configuration, Hazard, Library, Offer};
 use crate::transport::Transport;
 
 const USE_SRX: &str = "FI_OFI_RXM_USE_SRX";
+const BUFFER_SIZE: &str = "FI_OFI_RXM_BUFFER_SIZE";
+pub const RECEIVE_BUFFERS: &str = "FI_OFI_RXM_MSG_RX_SIZE";
 const RXD_MAX_PEERS: &str = "FI_OFI_RXD_MAX_PEERS";
 pub const PREFER_XRC: &str = "FI_VERBS_PREFER_XRC";
 pub const XRC_DOMAIN_FILE: &str = "FI_VERBS_XRCD_FILENAME";
@@ -23,6 +25,7 @@ pub fn offer(facts: &JobFacts) -> Offer {
     // Shared receives alone do not lead back from UD or XRC.
     if offer.current.transport == Transport::Rc {
         offer.alternatives.push(shared_receives(facts));
+        offer.alternatives.push(small_buffers(facts));
     }
     if may_have_xrc(facts) {
         offer.alternatives.push(xrc(facts));
@@ -41,14 +44,18 @@ fn current(facts: &JobFacts) -> Configuration {
     if providers(facts).is_some_and(|list| list.contains("ofi_rxd") && !list.starts_with('^')) {
         return datagrams(facts);
     }
-    let shares_by_default = facts.is_intel_mpi() || facts.program.has(Feature::Mverbs);
-    if !facts.settings.switch(USE_SRX).unwrap_or(shares_by_default) {
+    if !shares_receives(facts) {
         return receives_for_each_peer(facts);
     }
     if may_have_xrc(facts) && facts.settings.switch(PREFER_XRC) == Some(true) {
         return xrc(facts);
     }
     shared_receives(facts)
+}
+
+pub fn shares_receives(facts: &JobFacts) -> bool {
+    let by_default = facts.is_intel_mpi() || facts.program.has(Feature::Mverbs);
+    facts.settings.switch(USE_SRX).unwrap_or(by_default)
 }
 
 fn may_have_xrc(facts: &JobFacts) -> bool {
@@ -60,6 +67,7 @@ fn receives_for_each_peer(facts: &JobFacts) -> Configuration {
     Configuration {
         label: "rxm with receive buffers for each peer".into(),
         model: model(facts, connections(facts), memory),
+        library: Some(Library::Rxm),
         ..Configuration::default()
     }
 }
@@ -70,10 +78,23 @@ fn shared_receives(facts: &JobFacts) -> Configuration {
         label: "rxm with shared receives".into(),
         variables: vec![Variable::new(USE_SRX, 1)],
         model: model(facts, connections(facts), memory),
+        library: Some(Library::Rxm),
         is_low_risk: true,
         hazard: Some(Hazard::SharedReceives),
         drawback: "costs more memory below 32 peers, and saves no queue pair",
         ..Configuration::default()
+    }
+}
+
+/// rxm registers 1,024 buffers at a time, so only their size can take a rank below 32 MiB. A peer
+/// must have the same size.
+fn small_buffers(facts: &JobFacts) -> Configuration {
+    let variables = vec![Variable::new(USE_SRX, 1), Variable::new(BUFFER_SIZE, 4096)];
+    Configuration {
+        label: "rxm with shared receives of 4 KiB".into(),
+        drawback: "messages above 4 KiB take more steps",
+        variables: variables.clone(),
+        ..shared_receives(&facts.trying(&variables))
     }
 }
 
@@ -131,7 +152,7 @@ fn buffer_size(facts: &JobFacts) -> u64 {
     };
     facts
         .settings
-        .number("FI_OFI_RXM_BUFFER_SIZE")
+        .number(BUFFER_SIZE)
         .unwrap_or(default)
         .min(1 << 30)
 }
@@ -147,7 +168,7 @@ fn shared_bytes(facts: &JobFacts) -> u64 {
 fn posted_bytes(facts: &JobFacts, default_buffers: u64) -> u64 {
     let buffers = facts
         .settings
-        .number("FI_OFI_RXM_MSG_RX_SIZE")
+        .number(RECEIVE_BUFFERS)
         .unwrap_or(default_buffers);
     buffers.min(1 << 20) * buffer_size(facts)
 }
@@ -159,7 +180,7 @@ fn model(facts: &JobFacts, qps: Formula, receive_memory: Formula) -> Model {
         qps,
         other_objects: Formula::fixed(16),
         memory,
-        uars: UARS_OF_PLAIN_VERBS,
+        opens: Opens::PLAIN_VERBS,
         ..Model::default()
     }
     .times(facts.fabric.rails)
@@ -188,7 +209,7 @@ mod tests {
         let shared = mpich().with("FI_OFI_RXM_USE_SRX=1").demand(&STACK);
         assert_eq!((separate.qps, separate.memory / MIB), (100, 32 + 200));
         assert_eq!((shared.qps, shared.memory / MIB), (100, 32 + 64));
-        assert_eq!(mpich().low_risk_changes(&STACK), ["FI_OFI_RXM_USE_SRX=1"]);
+        assert_eq!(mpich().low_risk_changes(&STACK)[0], "FI_OFI_RXM_USE_SRX=1");
     }
 
     #[test]

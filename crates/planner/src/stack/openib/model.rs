@@ -2,7 +2,7 @@
 
 use super::receive_queues::{self, Queue, QueueKind};
 use super::variables::RECEIVE_QUEUES;
-use crate::cost::{Formula, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, MIB, Model, Opens, Per};
 use crate::env::Variable;
 use crate::stack::facts::JobFacts;
 use crate::stack::offer::Configuration;
@@ -51,7 +51,7 @@ fn model(queues: &[Queue], send_buffers: u64) -> Model {
         // A PD, four CQs, and regions for control messages.
         other_objects: Formula::fixed(8).plus(1, Per::RemotePeer),
         memory: Formula::fixed(MIB).plus(EAGER_RDMA_RING, Per::RemotePeerUpTo(EAGER_RDMA_PEERS)),
-        uars: UARS_OF_PLAIN_VERBS,
+        opens: Opens::PLAIN_VERBS,
         ..Model::default()
     };
     for queue in queues {

@@ -4,63 +4,29 @@
 //! A worker opens an *interface* for every transport that its list allows, on every port, whichever
 //! transport then carries the data. An unknown release counts as the costlier in each respect.
 
-use super::settings::{self, DC_PATHS, INITIATORS};
+use super::pools::Pools;
+use super::settings::{self, OF_DC};
 use super::tls::Allowed;
-use crate::cost::{Formula, KIB, MIB, Model, Per, UARS_OF_PLAIN_VERBS};
+use crate::cost::{Formula, Model, Opens, Per};
 use crate::program::Mpi;
 use crate::stack::facts::JobFacts;
 use crate::transport::Transport;
 use crate::version::Version;
 
-/// A worker takes up to this many doorbell pages on each adapter.
-pub const UARS: u64 = 5;
-
-/// The memory that a worker pins for each purpose.
-pub struct Pools {
-    /// DC's receive buffers, which every interface posts when it opens.
-    pub dc: u64,
-    /// RC's, posted on a port's first connection.
-    pub rc: u64,
-    /// UD's, posted on the one port that sends over it. RC connects that way.
-    pub ud: u64,
-    /// Buffers for sends over RC or DC.
-    sends: u64,
-    /// The send queue of each RC QP.
-    rc_queue: u64,
-}
-
-pub fn pools(facts: &JobFacts) -> Pools {
-    if settings::is_before(facts, 18) {
-        return Pools {
-            dc: 41 * MIB,
-            rc: 38 * MIB,
-            ud: 26 * MIB,
-            sends: 8 * MIB,
-            rc_queue: 128 * KIB,
-        };
-    }
-    Pools {
-        dc: 79 * MIB,
-        rc: 76 * MIB,
-        ud: 53 * MIB,
-        sends: 15 * MIB,
-        rc_queue: 64 * KIB,
-    }
-}
-
 /// `carrier` is the transport that carries the data.
 pub fn worker(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
     let qps = qps(facts, allowed, carrier);
-    let mut uars = UARS;
-    if carrier == Transport::Rc && !allowed.rc_mlx5 {
-        uars += UARS_OF_PLAIN_VERBS;
-    }
+    let opens = Opens {
+        ucx_workers: 1,
+        plain_verbs: u64::from(carrier == Transport::Rc && !allowed.rc_mlx5),
+        probes: 0,
+    };
     Model {
         // Each QP's queue is an object too, and so is the address of each node.
         other_objects: qps.clone().plus(32, Per::Rank).plus(1, Per::Node),
         qps,
         memory: memory(facts, allowed, carrier),
-        uars,
+        opens,
         ..Model::default()
     }
 }
@@ -110,12 +76,12 @@ pub fn idle_dc_qps(facts: &JobFacts) -> u64 {
 }
 
 fn initiators_at_start(facts: &JobFacts) -> u64 {
-    most_initiators(facts, 8) * settings::paths(facts, &DC_PATHS)
+    most_initiators(facts, 8) * settings::paths(facts, OF_DC)
 }
 
 /// For each path.
 fn most_initiators(facts: &JobFacts, default: u64) -> u64 {
-    let most = settings::first_number(facts, &INITIATORS).unwrap_or(default);
+    let most = settings::of_transport(facts, OF_DC, "NUM_DCI").unwrap_or(default);
     most.min(1 << 16)
 }
 
@@ -126,7 +92,7 @@ fn initiators_in_use(facts: &JobFacts, allowed: Allowed) -> Formula {
     }
     let most = most_initiators(facts, 32);
     // On NDR, reads have initiators of their own.
-    let further_pools = settings::paths(facts, &DC_PATHS) - 1 + u64::from(facts.fabric.is_ndr);
+    let further_pools = settings::paths(facts, OF_DC) - 1 + u64::from(facts.fabric.is_ndr);
     // A current MPICH reaches the ranks of a node through its own shared memory.
     let first_pool = if facts.is_from(Mpi::Mpich, Version::new(4, 1, 0)) {
         Per::RemotePeerUpTo(most)
@@ -142,24 +108,31 @@ fn initiators_in_use(facts: &JobFacts, allowed: Allowed) -> Formula {
 
 /// Over all adapters.
 fn memory(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Formula {
-    let pools = pools(facts);
+    let pools = Pools::of(facts);
     let adapters = settings::adapters(facts);
     let ports = adapters * facts.fabric.rails;
 
-    // These are the interfaces' own queues.
-    let mut on_a_port = if allowed.rc { 5 * MIB } else { 2 * MIB };
+    let mut on_a_port = pools.queues_of_ud;
+    if allowed.rc {
+        on_a_port += pools.queues_of_rc;
+    }
     if allowed.dc {
         on_a_port += pools.dc;
     }
     let at_start = Formula::fixed(ports * on_a_port);
     match carrier {
-        Transport::Dc => at_start.plus(pools.sends, Per::Rank),
+        Transport::Dc => {
+            let initiators = initiators_in_use(facts, allowed);
+            at_start
+                .plus(pools.dc_sends, Per::Rank)
+                .and(initiators.times(pools.for_initiator))
+        }
         Transport::Rc => {
             let lanes = rc_lanes(facts, adapters);
             let connected_ports = lanes.div_ceil(settings::rc_paths(facts));
             at_start
                 .plus(
-                    connected_ports * pools.rc + pools.ud + pools.sends,
+                    connected_ports * pools.rc + pools.ud + pools.rc_sends,
                     Per::Rank,
                 )
                 .plus(lanes * pools.rc_queue, peers(facts, allowed, u64::MAX))

@@ -3,17 +3,19 @@
 mod carrier;
 mod mlx5;
 mod plain_verbs;
+mod pools;
 mod rank;
+pub mod savings;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod tls;
 
-pub use settings::{DEVICES, TLS, release};
+pub use settings::{DEVICES, RENDEZVOUS_RAILS, TLS, release};
 
 use super::declaration::Stack;
 use super::facts::JobFacts;
-use super::offer::{Configuration, Hazard, Offer};
+use super::offer::{Configuration, Hazard, Interfaces, Library, Offer};
 use crate::driver::Driver;
 use crate::env::Variable;
 use crate::program::{Component, Feature, Mpi, Netmod};
@@ -108,11 +110,16 @@ fn obstacle_to(transport: Transport, list: Option<&str>, facts: &JobFacts) -> Op
     if fabric.driver != Some(Driver::Mlx5) {
         return Some("the adapter lacks it");
     }
-    // A list of exclusions leaves UD to fall back on. Any other would lose the adapter.
-    if tls::select(transport, list).starts_with('^') {
+    if dc_falls_back_to_ud(list, facts) {
         return None;
     }
     Some("the adapter has it switched off")
+}
+
+/// A list of exclusions leaves UD to fall back on. Any other would lose an adapter that lacks DC.
+fn dc_falls_back_to_ud(list: Option<&str>, facts: &JobFacts) -> bool {
+    let (value, _) = select(Transport::Dc, list, facts);
+    facts.fabric.driver == Some(Driver::Mlx5) && value.starts_with('^')
 }
 
 /// Those transports of a list that the adapter may have.
@@ -206,11 +213,10 @@ fn forced(transport: Transport, list: Option<&str>, facts: &JobFacts) -> Configu
             ..over(Transport::Ud, allowed, facts)
         };
     }
-    let falls_back_to_ud = facts.fabric.driver == Some(Driver::Mlx5) && value.starts_with('^');
     let may_lack_it = transport == Transport::Dc && facts.fabric.has_dc.is_none();
     Configuration {
         variables,
-        may_lose_adapter: may_lack_it && !falls_back_to_ud,
+        may_lose_adapter: may_lack_it && !dc_falls_back_to_ud(list, facts),
         ..over(transport, allowed, facts)
     }
 }
@@ -246,6 +252,11 @@ fn over(carrier: Transport, allowed: Allowed, facts: &JobFacts) -> Configuration
         label: carrier.name().to_uppercase(),
         transport: carrier,
         model: rank::model(facts, allowed, carrier),
+        library: Some(Library::Ucx(Interfaces {
+            rc: allowed.rc,
+            dc: allowed.dc,
+        })),
+        copies_messages: settings::copies_messages(facts),
         drawback,
         ..Configuration::default()
     }

@@ -1,7 +1,8 @@
 //! What one UCX worker takes on an adapter other than mlx5, as measured on Soft-RoCE.
 
+use super::pools::Pools;
 use super::settings;
-use crate::cost::{Formula, KIB, MIB, Model, Per};
+use crate::cost::{Formula, KIB, Model, Per};
 use crate::program::Mpi;
 use crate::stack::facts::JobFacts;
 use crate::transport::Transport;
@@ -10,11 +11,13 @@ use crate::transport::Transport;
 pub fn worker(facts: &JobFacts, carrier: Transport) -> Model {
     const SEND_QUEUE: u64 = 16 * KIB;
     let rails = facts.fabric.rails;
+    let pools = Pools::of(facts);
+    let for_ud = pools.ud + pools.queues_of_ud;
     if carrier != Transport::Rc {
         return Model {
             qps: Formula::fixed(rails),
             other_objects: Formula::fixed(8).plus(1, Per::Node).times(rails),
-            memory: Formula::fixed(rails * 33 * MIB),
+            memory: Formula::fixed(rails * for_ud),
             ..Model::default()
         };
     }
@@ -24,7 +27,9 @@ pub fn worker(facts: &JobFacts, carrier: Transport) -> Model {
         // Each rail also has a UD QP, over which RC connects.
         qps: rc_qps.clone().plus(rails, Per::Rank),
         other_objects: Formula::fixed(11).plus(1, Per::Node).times(rails),
-        memory: rc_qps.times(SEND_QUEUE).plus(rails * 75 * MIB, Per::Rank),
+        memory: rc_qps
+            .times(SEND_QUEUE)
+            .plus(rails * (for_ud + pools.rc + pools.rc_sends), Per::Rank),
         ..Model::default()
     }
 }

@@ -1,16 +1,17 @@
 //! What a rank takes over UCX. Each *worker* has QPs and buffers of its own, and Open MPI may have
 //! several, and other components that stay open beside them.
 
+use super::pools::Pools;
 use super::tls::Allowed;
 use super::{mlx5, plain_verbs};
-use crate::cost::{Model, Per};
+use crate::cost::{MIB, Model, Per};
 use crate::driver::Driver;
 use crate::program::{Component, Feature, Mpi};
 use crate::stack::facts::JobFacts;
 use crate::transport::Transport;
 
-/// The doorbell pages of a library that opens the adapter only to look at it.
-const UARS_TO_PROBE: u64 = 2;
+/// What btl/uct pins beside its interface, whatever UCX's settings.
+const BTL_UCT_BUFFERS: u64 = 6 * MIB;
 
 pub fn model(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
     // An adapter that we know nothing of is most likely an mlx5.
@@ -19,7 +20,7 @@ pub fn model(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
     }
     let mut model = mlx5::worker(facts, allowed, carrier).times(workers(facts));
     if facts.is_intel_mpi() {
-        model.uars += UARS_TO_PROBE;
+        model.opens.probes += 1;
         model.is_unused_on_one_node = true;
     } else if facts.program.mpi == Mpi::OpenMpi {
         add_libfabric(&mut model, facts, carrier);
@@ -45,7 +46,7 @@ fn add_libfabric(model: &mut Model, facts: &JobFacts, carrier: Transport) {
     let tries_mtl =
         facts.open_mpi_may_use(Component::PmlCm) && facts.open_mpi_may_use(Component::MtlOfi);
     if has_btl || tries_mtl {
-        model.uars += UARS_TO_PROBE;
+        model.opens.probes += 1;
     }
     if has_btl && facts.is_open_mpi_5() {
         model.qps.add(1, Per::Rank);
@@ -65,8 +66,9 @@ fn add_btl_uct(model: &mut Model, facts: &JobFacts, carrier: Transport) {
     if !is_on || !facts.open_mpi_may_use(Component::BtlUct) {
         return;
     }
-    let pools = mlx5::pools(facts);
-    model.uars += mlx5::UARS;
+    let pools = Pools::of(facts);
+    model.opens.ucx_workers += 1;
+    model.memory.add(BTL_UCT_BUFFERS, Per::Rank);
     // It tries the other transports at its start, and only UD makes nothing more after that.
     if carrier == Transport::Ud {
         model.qps.add(2, Per::Rank);

@@ -7,35 +7,23 @@ use crate::version::Version;
 pub const TLS: &str = "UCX_TLS";
 pub const DEVICES: &str = "UCX_NET_DEVICES";
 pub const NUM_EPS: &str = "UCX_NUM_EPS";
+pub const RENDEZVOUS_RAILS: &str = "UCX_MAX_RNDV_RAILS";
+pub const ZERO_COPY_FROM: &str = "UCX_ZCOPY_THRESH";
 
 // A transport's setting has several names. The most specific, which wins, comes first.
 pub const THRESHOLDS_OF_RC_MLX5: [&str; 2] = ["UCX_RC_MLX5_MAX_NUM_EPS", "UCX_RC_MAX_NUM_EPS"];
 pub const THRESHOLDS_OF_RC_VERBS: [&str; 2] = ["UCX_RC_VERBS_MAX_NUM_EPS", "UCX_RC_MAX_NUM_EPS"];
 /// These also bound DC and UD.
 pub const THRESHOLDS_OF_ALL: [&str; 2] = ["UCX_IB_MAX_NUM_EPS", "UCX_MAX_NUM_EPS"];
-pub const RC_PATHS: [&str; 5] = [
-    "UCX_RC_MLX5_NUM_PATHS",
-    "UCX_RC_VERBS_NUM_PATHS",
-    "UCX_RC_NUM_PATHS",
-    "UCX_IB_NUM_PATHS",
-    "UCX_NUM_PATHS",
-];
-pub const DC_PATHS: [&str; 5] = [
-    "UCX_DC_MLX5_NUM_PATHS",
-    "UCX_DC_NUM_PATHS",
-    "UCX_RC_NUM_PATHS",
-    "UCX_IB_NUM_PATHS",
-    "UCX_NUM_PATHS",
-];
-pub const INITIATORS: [&str; 3] = ["UCX_DC_MLX5_NUM_DCI", "UCX_DC_NUM_DCI", "UCX_NUM_DCI"];
+
+/// What stands between `UCX_` and a setting in the names that reach one transport.
+pub const OF_RC: &[&str] = &["RC_MLX5_", "RC_VERBS_", "RC_", "IB_"];
+pub const OF_DC: &[&str] = &["DC_MLX5_", "DC_", "RC_", "IB_"];
+pub const OF_UD: &[&str] = &["UD_MLX5_", "UD_VERBS_", "UD_", "IB_"];
 
 /// How the names of a transport's settings end that change its cost by an amount we do not know.
-const UNCOSTED_ENDINGS: [&str; 10] = [
+const UNCOSTED_ENDINGS: [&str; 6] = [
     "_TM_ENABLE",
-    "_RX_QUEUE_LEN",
-    "_TX_QUEUE_LEN",
-    "_RX_BUFS_GROW",
-    "_TX_BUFS_GROW",
     "_RX_MAX_BUFS",
     "_SEG_SIZE",
     "_LID_PATH_BITS",
@@ -85,18 +73,25 @@ pub fn first_set(facts: &JobFacts, names: &[&'static str]) -> Option<&'static st
     names.iter().copied().find(|name| facts.settings.has(name))
 }
 
-/// None also for `auto`.
-pub fn first_number(facts: &JobFacts, names: &[&'static str]) -> Option<u64> {
-    facts.settings.number(first_set(facts, names)?)
+/// A transport's setting, under the most specific name that is set. None also for `auto`.
+pub fn of_transport(facts: &JobFacts, transport: &[&str], setting: &str) -> Option<u64> {
+    let mut names = transport.iter().map(|part| format!("UCX_{part}{setting}"));
+    let name = names.find(|name| facts.settings.has(name))?;
+    facts.settings.number(&name)
 }
 
 pub fn rc_paths(facts: &JobFacts) -> u64 {
-    paths(facts, &RC_PATHS)
+    paths(facts, OF_RC)
 }
 
-pub fn paths(facts: &JobFacts, names: &[&'static str]) -> u64 {
-    let paths = first_number(facts, names).unwrap_or(facts.fabric.paths);
+pub fn paths(facts: &JobFacts, transport: &[&str]) -> u64 {
+    let paths = of_transport(facts, transport, "NUM_PATHS").unwrap_or(facts.fabric.paths);
     paths.clamp(1, 64)
+}
+
+/// Whether large messages are copied through UCX's buffers, like small ones.
+pub fn copies_messages(facts: &JobFacts) -> bool {
+    number(facts, RENDEZVOUS_RAILS) == Some(0) && value(facts, ZERO_COPY_FROM) == Some("inf")
 }
 
 /// The most RC QPs that one connection takes, over all ports and paths. From 1.16 it takes them all.
@@ -109,7 +104,7 @@ pub fn most_lanes(facts: &JobFacts) -> u64 {
         return ALL;
     }
     let either = |name, older_name| number(facts, name).or(number(facts, older_name));
-    let for_large = either("UCX_MAX_RNDV_RAILS", "UCX_MAX_RNDV_LANES").unwrap_or(2);
+    let for_large = either(RENDEZVOUS_RAILS, "UCX_MAX_RNDV_LANES").unwrap_or(2);
     let for_small = either("UCX_MAX_EAGER_RAILS", "UCX_MAX_EAGER_LANES").unwrap_or(1);
     for_large.max(for_small).clamp(1, ALL)
 }

@@ -75,9 +75,9 @@ fn more_adapters_cost_memory_and_no_qp_on_any_one() {
     let mut job = mpich_5(4, 1);
     job.fabric.adapters = 4;
     assert_eq!(job.qps_a_rank(&STACK), 7);
-    assert_eq!(job.demand(&STACK).memory / MIB, 709);
+    assert_eq!(job.demand(&STACK).memory / MIB, 714);
     let on_one = job.with("UCX_NET_DEVICES=mlx5_1:1,eth0");
-    assert_eq!(on_one.demand(&STACK).memory / MIB, 228);
+    assert_eq!(on_one.demand(&STACK).memory / MIB, 232);
 }
 
 #[test]
@@ -151,10 +151,10 @@ fn the_transport_that_depends_on_the_adapter_is_not_taken_for_granted() {
 
 #[test]
 fn only_settings_of_the_verbs_transports_are_uncosted() {
-    let settings = "UCX_RC_MLX5_TM_ENABLE=y UCX_DC_TM_ENABLE=n UCX_RX_QUEUE_LEN=64 \
+    let settings = "UCX_RC_MLX5_TM_ENABLE=y UCX_DC_TM_ENABLE=n UCX_SEG_SIZE=4k \
         UCX_TCP_TX_SEG_SIZE=1M UCX_MM_SEG_SIZE=16k";
     assert_eq!(
         mpich_5(4, 2).with(settings).offer(&STACK).uncosted,
-        ["UCX_RC_MLX5_TM_ENABLE=y", "UCX_RX_QUEUE_LEN=64"]
+        ["UCX_RC_MLX5_TM_ENABLE=y", "UCX_SEG_SIZE=4k"]
     );
 }
