@@ -81,7 +81,7 @@ fn initiators_at_start(facts: &JobFacts) -> u64 {
 
 /// For each path.
 fn most_initiators(facts: &JobFacts, default: u64) -> u64 {
-    let most = settings::of_transport(facts, OF_DC, "NUM_DCI").unwrap_or(default);
+    let most = settings::of_transport(facts, OF_DC, "_NUM_DCI").unwrap_or(default);
     most.min(1 << 16)
 }
 

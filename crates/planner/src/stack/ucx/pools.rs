@@ -44,7 +44,7 @@ struct Queues {
 impl Queues {
     fn of(facts: &JobFacts, transport: &[&str], usual_sends: u64) -> Self {
         let setting = |name| length(facts, transport, name);
-        let receives = setting("RX_QUEUE_LEN").unwrap_or(4096);
+        let receives = setting("_RX_QUEUE_LEN").unwrap_or(4096);
         let usual_chunk = if receives < 1024 {
             1024
         } else {
@@ -52,16 +52,16 @@ impl Queues {
         };
         Self {
             receives,
-            sends: setting("TX_QUEUE_LEN").unwrap_or(usual_sends),
-            receive_chunk: setting("RX_BUFS_GROW").unwrap_or(usual_chunk),
-            send_chunk: setting("TX_BUFS_GROW").unwrap_or(1024),
+            sends: setting("_TX_QUEUE_LEN").unwrap_or(usual_sends),
+            receive_chunk: setting("_RX_BUFS_GROW").unwrap_or(usual_chunk),
+            send_chunk: setting("_TX_BUFS_GROW").unwrap_or(1024),
         }
     }
 }
 
 /// None also for 0, which asks for the default.
-fn length(facts: &JobFacts, transport: &[&str], setting: &str) -> Option<u64> {
-    let length = settings::of_transport(facts, transport, setting)?;
+fn length(facts: &JobFacts, transport: &[&str], ending: &str) -> Option<u64> {
+    let length = settings::of_transport(facts, transport, ending)?;
     Some(length.min(LONGEST_QUEUE)).filter(|length| *length > 0)
 }
 
@@ -91,7 +91,7 @@ impl Pools {
         let rc = Queues::of(facts, OF_RC, 256);
         let dc = Queues::of(facts, OF_DC, 128);
         let ud = Queues::of(facts, OF_UD, 256);
-        let completions = length(facts, OF_RC, "TX_CQ_LEN").unwrap_or(4096);
+        let completions = length(facts, OF_RC, "_TX_CQ_LEN").unwrap_or(4096);
 
         // Large messages that are copied fill every send queue. Others leave a pool at one chunk.
         let mut rc_sends = 1;

@@ -16,10 +16,10 @@ pub const THRESHOLDS_OF_RC_VERBS: [&str; 2] = ["UCX_RC_VERBS_MAX_NUM_EPS", "UCX_
 /// These also bound DC and UD.
 pub const THRESHOLDS_OF_ALL: [&str; 2] = ["UCX_IB_MAX_NUM_EPS", "UCX_MAX_NUM_EPS"];
 
-/// What stands between `UCX_` and a setting in the names that reach one transport.
-pub const OF_RC: &[&str] = &["RC_MLX5_", "RC_VERBS_", "RC_", "IB_"];
-pub const OF_DC: &[&str] = &["DC_MLX5_", "DC_", "RC_", "IB_"];
-pub const OF_UD: &[&str] = &["UD_MLX5_", "UD_VERBS_", "UD_", "IB_"];
+/// How the names begin that reach one transport.
+pub const OF_RC: &[&str] = &["UCX_RC_MLX5", "UCX_RC_VERBS", "UCX_RC", "UCX_IB"];
+pub const OF_DC: &[&str] = &["UCX_DC_MLX5", "UCX_DC", "UCX_RC", "UCX_IB"];
+pub const OF_UD: &[&str] = &["UCX_UD_MLX5", "UCX_UD_VERBS", "UCX_UD", "UCX_IB"];
 
 /// How the names of a transport's settings end that change its cost by an amount we do not know.
 const UNCOSTED_ENDINGS: [&str; 6] = [
@@ -74,8 +74,8 @@ pub fn first_set(facts: &JobFacts, names: &[&'static str]) -> Option<&'static st
 }
 
 /// A transport's setting, under the most specific name that is set. None also for `auto`.
-pub fn of_transport(facts: &JobFacts, transport: &[&str], setting: &str) -> Option<u64> {
-    let mut names = transport.iter().map(|part| format!("UCX_{part}{setting}"));
+pub fn of_transport(facts: &JobFacts, transport: &[&str], ending: &str) -> Option<u64> {
+    let mut names = transport.iter().map(|part| format!("{part}{ending}"));
     let name = names.find(|name| facts.settings.has(name))?;
     facts.settings.number(&name)
 }
@@ -85,7 +85,7 @@ pub fn rc_paths(facts: &JobFacts) -> u64 {
 }
 
 pub fn paths(facts: &JobFacts, transport: &[&str]) -> u64 {
-    let paths = of_transport(facts, transport, "NUM_PATHS").unwrap_or(facts.fabric.paths);
+    let paths = of_transport(facts, transport, "_NUM_PATHS").unwrap_or(facts.fabric.paths);
     paths.clamp(1, 64)
 }
 
