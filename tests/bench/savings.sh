@@ -17,6 +17,6 @@ row() {
 measure() {
   local limit
   row default --mode=off
-  for limit in 120M 64M 24M 12M 8M; do row "memlock $limit" --memlock=$limit; done
+  for limit in 120M 64M 24M 8M 6M; do row "memlock $limit" --memlock=$limit; done
   for limit in 3 1; do row "$limit UARs" --uars=$limit; done
 }

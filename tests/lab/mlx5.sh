@@ -35,6 +35,11 @@ plug_in_driver() {
     touch "$file"
     mount --bind /dev/null "$file"
   done
+  hide_memlock
+}
+
+# Programs then see the fabric's limit on locked memory, by default none, in place of this machine's.
+hide_memlock() {
   # Not in LD_PRELOAD, which is the job's own to set.
   echo "$LAB/mlx5-preload.so" >/etc/ld.so.preload
 }

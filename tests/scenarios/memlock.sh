@@ -31,7 +31,7 @@ rescued_at_64_mib() {
   stderr_count 1 'qpguard: on n1 a rank may lock 64 MiB'
   stderr_count 1 'qpguard: on n2 a rank may lock 64 MiB'
   stderr_count 2 'an administrator can lift the limit; it comes from'
-  stderr_lacks UCX_MAX_RNDV_RAILS UCX_NUM_EPS UCX_RC_TX_CQ_LEN
+  stderr_lacks UCX_MAX_RNDV_RAILS UCX_NUM_EPS
 }
 
 test_a_job_that_hangs_under_64_mib_finishes() {
@@ -64,7 +64,7 @@ test_the_lowest_limits_take_copied_messages_and_then_dc() {
   use_ucx
   rescued_by_copying 8 rc openmpi alltoall.openmpi
   rescued_by_copying 4 dc openmpi alltoall.openmpi
-  rescued_by_copying 8 rc mpich5 "$LAB/mpich/alltoall"
+  rescued_by_copying 10 rc mpich5 "$LAB/mpich/alltoall"
   rescued_by_copying 5 dc mpich5 "$LAB/mpich/alltoall"
 }
 
@@ -156,6 +156,13 @@ test_each_node_says_at_the_start_that_no_remedy_is_enough() {
   stderr_has 'is 64 KiB' 'ask an administrator to lift the limit; it comes from'
   stderr_lacks Using rendezvous
   exits 125 on n1 bash -c "$(declare -f as_rank); as_rank 6 2 qpguard --strict alltoall.openmpi"
+}
+
+test_an_adapter_that_cannot_be_opened_pins_nothing() {
+  mock_adapter mlx5_0 mlx5_core
+  succeeds prlimit --memlock=0 bash -c "$(declare -f as_rank); as_rank 6 2 qpguard --strict --dry-run alltoall.mpich"
+  stdout_lacks UCX_
+  stderr_is_empty
 }
 
 test_the_users_own_queue_length_is_kept_and_counted() {

@@ -142,7 +142,7 @@ test_a_program_that_hides_its_stack_is_unknown() {
 
 test_a_setting_that_cannot_be_costed_makes_the_verdict_unknown_and_is_named() {
   local setting
-  for setting in UCX_RC_MLX5_TM_ENABLE=y UCX_UD_MLX5_RX_QUEUE_LEN=65536 OMPI_MCA_coll_hcoll_enable=1; do
+  for setting in UCX_RC_MLX5_TM_ENABLE=y UCX_UD_MLX5_SEG_SIZE=4k OMPI_MCA_coll_hcoll_enable=1; do
     succeeds env "$setting" qpguard plan --ranks 64 --nodes 8 --stack ucx --json
     json_is '[.verdict, .uncosted]' "[\"unknown\", [\"$setting\"]]"
     succeeds env "$setting" qpguard plan --ranks 64 --nodes 8 --stack ucx
@@ -219,8 +219,8 @@ test_every_budget_is_shown_and_memory_is_judged_only_where_it_is_known() {
   json_is '[.verdict, .limit]' '["changed", {"qps": 131072, "memory_bytes": 34359738368, "uars": 512}]'
   succeeds "${plan[@]}"
   stdout_has '32 GiB of registered memory (half' '288 (56%)' --max-memory=32768M
-  succeeds qpguard plan --ranks 128 --nodes 1 --stack ucx
-  stdout_has 'Unknown: it could take up to 640 doorbell pages'
+  succeeds qpguard plan --ranks 192 --nodes 1 --stack ucx
+  stdout_has '576 (112%)' '384 (75%)' MLX5_SHUT_UP_BF=1
 }
 
 test_a_bond_and_the_driver_are_read_from_sysfs_whatever_the_adapters_name() {

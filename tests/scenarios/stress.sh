@@ -6,11 +6,12 @@ be_a_large_job() {
   export OMPI_COMM_WORLD_SIZE=3584 OMPI_MCA_orte_num_nodes=128 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=28
   export PATH=$LAB/mock-verbs:$PATH LD_LIBRARY_PATH=$LAB/mock-verbs
   mock_adapter mlx5_0
+  hide_memlock
 }
 
 test_ten_thousand_launches_with_ranks_killed_at_random() {
   be_a_large_job
-  MOCK_QPS=120000 succeeds killer 9 10000 qpguard --max-qps 120000 "${NO_RENDEZVOUS[@]}" verbs rc 3 print "$QUEUES"
+  MOCK_QPS=120000 succeeds killer 9 10000 qpguard --stack openib --max-qps 120000 "${NO_RENDEZVOUS[@]}" verbs rc 3 print "$QUEUES"
   holds "$(number_after killed) > 500 && $(number_after killed) + $(number_after finished) == 10000"
   equal "$(grep -v -e ^made -e ^killed "$STDOUT" | sort -u)" S,65536,1024,1008,64
   stderr_is_empty

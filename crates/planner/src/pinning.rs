@@ -36,6 +36,10 @@ pub fn running_with(stack: &Stack, facts: &JobFacts, variables: &[Variable]) -> 
 /// What a configuration takes on a node that saves all it can.
 pub fn leanest(stack: &Stack, facts: &JobFacts, configuration: &Configuration) -> Model {
     let configured = facts.trying(&configuration.variables);
+    // A few buffers for each peer are a last resort, since shared ones serve far better.
+    if configuration.library == Some(Library::Rxm) && !libfabric::shares_receives(&configured) {
+        return configuration.model.clone();
+    }
     let Some(last) = ladder(configuration.library, &configured).pop() else {
         return configuration.model.clone();
     };

@@ -6,11 +6,10 @@ use super::outcome::{Decision, Stop};
 use super::rank_facts::{LocalRanks, Occasion, RankFacts, ThisNode};
 use super::{node_limits, notice, spread};
 use crate::config::setup::Setup;
-use qpguard_host::{cores, limits, memory};
+use qpguard_host::cores;
 use qpguard_planner::affinity;
 use qpguard_planner::amounts::UNLIMITED;
 use qpguard_planner::env::Variable;
-use qpguard_planner::fabric::Fabric;
 use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::Request;
 use qpguard_planner::stack::libfabric;
@@ -27,7 +26,7 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
         log::debug!("this node has no RDMA adapter, so nothing is planned");
         return Ok(decision);
     }
-    let own_fabric = with_limits_of_node(rank, &node);
+    let own_fabric = node.fabric(&rank.setup.stated, rank.launch.local_ranks());
     let mut fabric = own_fabric.clone();
     // Ranks that choose alike without meeting cannot go by their own nodes.
     if rank.states_all() {
@@ -69,16 +68,6 @@ pub fn decide(rank: RankFacts) -> Result<Decision, Stop> {
         return Err(Stop::Strict { message });
     }
     Ok(decision)
-}
-
-fn with_limits_of_node(rank: RankFacts, node: &ThisNode) -> Fabric {
-    let mut fabric = Fabric::of(&rank.setup.stated, &node.adapters);
-    let usable = memory::usable(node.memory, &node.sysfs);
-    fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, rank.local_ranks()));
-    if !node.adapters.is_empty() {
-        fabric.lock_at_most(limits::hard_memlock());
-    }
-    fabric
 }
 
 /// These hold even for a program that the shim will never see start MPI.

@@ -14,7 +14,7 @@ use qpguard_planner::text::plural;
 /// `fabric` has this node's own limits.
 pub fn stay_within(rank: RankFacts, fabric: &Fabric, decision: &mut Decision) {
     let request = rank.request(fabric);
-    let local_ranks = rank.local_ranks();
+    let local_ranks = rank.launch.local_ranks();
     let shape =
         Shape::filled_with(rank.launch.job.ranks, local_ranks).spread_over(request.spread());
     let plan = node_plan::plan(request, &decision.job_wide, shape);

@@ -4,14 +4,15 @@ use super::commitment::Commitment;
 use crate::config::setup::{Setup, Typed};
 use crate::node::{adapters, cache};
 use qpguard_host::identity::Identity;
-use qpguard_host::memory::NodeMemory;
+use qpguard_host::memory::{self, NodeMemory};
 use qpguard_host::notes::{Author, Notes};
 use qpguard_host::process;
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
 use qpguard_planner::adapter::Adapter;
 use qpguard_planner::env::Env;
-use qpguard_planner::fabric::Fabric;
+use qpguard_planner::fabric::{Fabric, Stated};
 use qpguard_planner::launcher::Launch;
+use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::Request;
 use qpguard_planner::program::Program;
 use qpguard_planner::settings::JobSettings;
@@ -72,13 +73,6 @@ impl<'a> RankFacts<'a> {
         job_wide::states_all(&self.typed.stated, &self.typed.policy)
     }
 
-    /// Those on this node, as far as the launcher tells.
-    pub fn local_ranks(self) -> u64 {
-        let job = &self.launch.job;
-        let known = self.launch.placement.local_ranks;
-        known.unwrap_or_else(|| job.layout.surely_on_a_node(job.ranks))
-    }
-
     pub fn request(self, fabric: &'a Fabric) -> Request<'a> {
         Request {
             job: &self.launch.job,
@@ -114,6 +108,15 @@ impl ThisNode {
             listed,
             surely_has_no_adapter,
         }
+    }
+
+    /// With this node's own limits, for so many ranks.
+    pub fn fabric(&self, stated: &Stated, local_ranks: u64) -> Fabric {
+        let mut fabric = Fabric::of(stated, &self.adapters);
+        let usable = memory::usable(self.memory, &self.sysfs);
+        fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, local_ranks));
+        fabric.lock_at_most(adapters::memlock_on(&self.adapters));
+        fabric
     }
 }
 

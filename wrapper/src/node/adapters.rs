@@ -5,7 +5,7 @@ use super::child;
 use qpguard_host::cgroup::{self, RdmaResource};
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
 use qpguard_host::verbs;
-use qpguard_host::{identity, preloads, sys, variables};
+use qpguard_host::{identity, limits, preloads, sys, variables};
 use qpguard_planner::adapter::{Adapter, Capabilities, Doorbells};
 use qpguard_planner::driver::Driver;
 use qpguard_planner::uars;
@@ -53,6 +53,18 @@ pub fn describe(listed: &[SysfsAdapter], sysfs: &Sysfs) -> Vec<Adapter> {
         });
     }
     described
+}
+
+/// The memlock limit that binds a job on these. A container may show adapters that it cannot open,
+/// and its job then pins nothing.
+pub fn memlock_on(adapters: &[Adapter]) -> Option<u64> {
+    if adapters
+        .iter()
+        .all(|adapter| adapter.capabilities.is_none())
+    {
+        return None;
+    }
+    limits::hard_memlock()
 }
 
 /// Saves every user's first job the query.

@@ -79,6 +79,12 @@ impl Launch {
         }
     }
 
+    /// Those on this node, as far as the launcher tells.
+    pub fn local_ranks(&self) -> u64 {
+        let at_least = || self.job.layout.surely_on_a_node(self.job.ranks);
+        self.placement.local_ranks.unwrap_or_else(at_least)
+    }
+
     pub fn is_on_one_node(&self) -> bool {
         self.placement.local_ranks == Some(self.job.ranks)
     }

@@ -10,7 +10,7 @@ use crate::node::adapters;
 use crate::{exit, output};
 use qpguard_host::memory::{self, NodeMemory};
 use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{limits, psm, variables};
+use qpguard_host::{psm, variables};
 use qpguard_planner::env::Env;
 use qpguard_planner::fabric::Fabric;
 use qpguard_planner::job::Job;
@@ -54,11 +54,12 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
     let setup = setup.for_program(&program);
     let mut fabric = Fabric::of(&setup.stated, &[]);
     if is_for_here && !listed.is_empty() {
-        fabric = Fabric::of(&setup.stated, &adapters::describe(&listed, &sysfs));
+        let described = adapters::describe(&listed, &sysfs);
+        fabric = Fabric::of(&setup.stated, &described);
         let usable = usable_memory(local, &env, &sysfs);
         fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, local));
         if setup.stated.memlock.is_none() {
-            fabric.lock_at_most(limits::hard_memlock());
+            fabric.lock_at_most(adapters::memlock_on(&described));
         }
         fabric.doorbells.supply = setup.stated.uars.or(fabric.doorbells.supply);
     }

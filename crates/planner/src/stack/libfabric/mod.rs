@@ -7,7 +7,7 @@ pub mod savings;
 mod verbs;
 
 pub use provider::providers;
-pub use verbs::{PREFER_XRC, XRC_DOMAIN_FILE};
+pub use verbs::{PREFER_XRC, XRC_DOMAIN_FILE, shares_receives};
 
 use super::declaration::Stack;
 use super::facts::JobFacts;
