@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# In the sandbox: explain on 1 GB logs, beside grep with the same phrases.
+# In the sandbox: explain on 1 GB logs, beside grep with the same anchors, and with one fixed string.
 
 # write_log LINES_FOR_EACH_ERROR
 write_log() {
@@ -12,12 +12,17 @@ write_log() {
 }
 
 measure() {
-  local every
-  grep -zoP 'phrase\(\s*"\K[^"]+' "$ROOT/crates/diagnosis/src/logs/phrases.rs" | tr '\0' '\n' >keys
+  local every keys
+  sed -n '/^const ANCHORS/,/";$/p' "$ROOT/crates/diagnosis/src/logs/vocabulary.rs" | tr -d '\n' |
+    sed 's/^[^"]*"//; s/";$//; s/\\ *//g' | tr '|' '\n' >anchors
+  echo 'failed to create' >one
   for every in 10000 10; do
     write_log $every
-    race 3 1 qpguard explain log ::: grep -c -F -f keys log 2>&1 >found |
-      awk -v every=$every '{ printf "explain, 1 GB with an error in %d lines: %.2f s, %.2f of grep (%.2f s)", every, $1 / 1e6, $1 / $2, $2 / 1e6 }'
-    echo "; $(/usr/bin/time -f %M qpguard explain log 2>&1 >/dev/null) KiB"
+    for keys in anchors one; do
+      race 3 1 qpguard explain log ::: grep -c -F -f $keys log 2>&1 >found |
+        awk -v every=$every -v keys=$keys '{ printf "explain, 1 GB with an error in %d lines: %.2f s, %.2f of grep for %s (%.2f s)\n",
+          every, $1 / 1e6, $1 / $2, keys, $2 / 1e6 }'
+    done
+    /usr/bin/time -f '%M KiB' qpguard explain log 2>&1 >/dev/null
   done
 }

@@ -88,3 +88,26 @@ test_a_closed_full_or_broken_stderr_is_survived() {
     stdout_is 'errno 12' 'made 1'
   done
 }
+
+test_devx_queue_pairs_are_added_to_the_kernels_count() {
+  mlx5_fabric max_qp=100
+  # The outer program is not watched, and the kernel does not count the inner one's.
+  succeeds verbs rc 5 run "LD_PRELOAD=$SHIM verbs rc 1 devx 0x050000 devx 0x050000 run 'qpguard status --json; qpguard doctor'"
+  stdout_has '8 of 100 queue pairs are in use'
+  equal "$(grep -m 1 '^{' "$STDOUT" | jq '.adapters[0].qps')" 8
+}
+
+test_a_full_adapter_that_says_einval_is_named_and_a_bad_size_is_not_taken_for_it() {
+  mlx5_fabric qps=3 qp_status=5
+  shim_names qp-limit verbs rc 5
+  stdout_has 'errno 22'
+  stderr_has 'probably is out of queue pairs' '3 of 131,072'
+  shim_names bad-attribute verbs inline 9000
+}
+
+test_the_first_refusal_of_a_doorbell_page_is_named_however_it_shows() {
+  mlx5_fabric uars=1
+  shim_names uar verbs rc 1
+  stdout_has 'errno 12'
+  stderr_has 'the adapter has 1 page'
+}

@@ -41,3 +41,34 @@ test_a_line_of_a_gigabyte_takes_no_memory() {
   succeeds prlimit --as=$((32 << 20)) qpguard explain < <(head -c 1G /dev/zero && echo 'No free InfiniPath contexts')
   stdout_has '[psm-contexts] certain'
 }
+
+test_several_logs_are_read_as_one_jobs_plain_or_gzipped() {
+  put ./job.log 'A process failed to create a queue pair. This usually means'
+  gzip >dmesg.gz <<<'mlx5_core: CREATE_QP(0x500) op_mod(0x0) failed, status limits exceeded(0x8), syndrome (0x1)'
+  succeeds qpguard explain job.log
+  stdout_count 1 'evidence'
+  stdout_has '[qp-limit] possible: The network adapter ran out of queue pairs' 'Other candidates' '  [memlock] possible'
+  stdout_lacks observe
+  succeeds qpguard explain job.log dmesg.gz
+  stdout_has '[qp-limit] certain'
+  stdout_lacks memlock
+  succeeds qpguard explain <dmesg.gz
+  stdout_has '[qp-limit] certain'
+}
+
+test_a_log_that_cannot_be_read_is_named_and_the_rest_still_count() {
+  { echo 'No free InfiniPath contexts' && seq 100000; } | gzip | head -c 50000 >cut.gz || true
+  exits 2 qpguard explain cut.gz
+  stdout_has '[psm-contexts] certain'
+  stderr_has 'cut.gz: '
+  xz >log.xz <<<'No free InfiniPath contexts'
+  exits 2 qpguard explain log.xz
+  stderr_has 'log.xz: it is compressed' xzcat
+  stdout_is_empty
+}
+
+test_a_log_with_no_sign_does_not_send_its_reader_to_dmesg() {
+  succeeds qpguard explain <<<'[0.1] Linux version 6.1'
+  stdout_has 'No line here'
+  stdout_lacks dmesg
+}

@@ -36,7 +36,7 @@ test_the_ledgers_of_many_killed_jobs_are_swept_without_listing_the_folder_for_ea
   mlx5_fabric
   SLURM_JOB_ID=7777 QPGUARD_RECORD=1 exits 137 qpguard verbs rc 1 signal 9
   local ledger=(/dev/shm/*/*.ledger) copy
-  for copy in {1..100}; do cp "${ledger[0]}" "/dev/shm/qpguard-$UID/$copy.v1.ledger"; done
+  for copy in {1..100}; do cp "${ledger[0]}" "/dev/shm/qpguard-$UID/$copy.v2.ledger"; done
   system_calls qpguard verbs rc 1 >/dev/null
   equal "$(count_files '*.ledger')" 0
   holds "$(grep -c ^getdents trace) < 100"

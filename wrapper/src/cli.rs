@@ -119,8 +119,9 @@ pub struct ExplainArguments {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// The log [default: standard input]
-    pub file: Option<PathBuf>,
+    /// The logs of one job, plain or gzipped [default: standard input]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -169,6 +170,26 @@ pub enum Hook {
     /// The shim's helper
     #[command(name = helper::COMMAND[1])]
     Helper(HelperArguments),
+    /// The same at a failure
+    #[command(name = helper::CURE_COMMAND[1])]
+    Cure(CureArguments),
+}
+
+#[derive(Args)]
+pub struct CureArguments {
+    #[arg(long)]
+    pub cause: String,
+    /// How much the job held of what ran out
+    #[arg(long)]
+    pub held: u64,
+    /// Other jobs hold most of it
+    #[arg(long)]
+    pub outnumbered: bool,
+    /// The rank's
+    #[arg(long)]
+    pub pid: u32,
+    /// Those that the rank has loaded
+    pub libraries: Vec<PathBuf>,
 }
 
 #[derive(Args)]

@@ -5,6 +5,7 @@
 //!
 //! - `commands`: what each command reads and prints
 //! - `cli`: the command line
+//! - `cure`: the line with which a job that has failed would finish
 //! - `rank`: all that one rank is given, and the `exec` of its program
 //! - `decide`: the settings for a rank, from the planner's answers and the state of its node
 //! - `config`: the options and the site file
@@ -19,6 +20,7 @@
 pub mod cli;
 mod commands;
 pub mod config;
+mod cure;
 mod decide;
 mod detect;
 mod exit;

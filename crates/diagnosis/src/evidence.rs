@@ -1,4 +1,4 @@
-//! What can be read on the node at the moment a verb fails.
+//! What is known of the node when a verb fails: all that can be read there, or what a log states.
 
 use crate::failure::Failure;
 use qpguard_host::cgroup::{self, RdmaLimit};
@@ -8,7 +8,7 @@ use qpguard_host::mark::{self, Stage};
 use qpguard_host::netlink::{self, AdapterUsage};
 use qpguard_host::sys::file;
 use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{launch, user_folders};
+use qpguard_host::{launch, user_folders, variables};
 use qpguard_planner::driver::Driver;
 use qpguard_planner::env::Env;
 use qpguard_planner::text;
@@ -16,16 +16,20 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
+    /// Whether it was read on the node. If not, what it lacks is unknown, and rules nothing out.
+    pub is_live: bool,
+    pub is_memlock_known: bool,
     pub program: String,
     /// By a launcher of MPI jobs.
     pub is_launched: bool,
-    /// By one such as torchrun.
-    pub is_launched_without_mpi: bool,
+    /// Whether the job waits for QPs that others hold.
+    pub waits: bool,
     /// How far qpguard got with this rank.
     pub stage: Option<Stage>,
     pub usage: Vec<AdapterUsage>,
     /// By the adapter's name.
     pub drivers: BTreeMap<String, Driver>,
+    pub doorbell_pages: BTreeMap<String, u64>,
     pub job: Option<JobReport>,
     /// The other jobs whose ledgers we may read.
     pub neighbours: Vec<JobReport>,
@@ -50,15 +54,24 @@ impl Evidence {
             neighbours.retain(|other| other.job != job.job);
         }
         let mut drivers = BTreeMap::new();
+        let mut doorbell_pages = BTreeMap::new();
         for adapter in sysfs.adapters().unwrap_or_default() {
+            doorbell_pages.extend(
+                adapter
+                    .doorbell_pages()
+                    .map(|pages| (adapter.name.clone(), pages)),
+            );
             drivers.extend(adapter.driver().map(|driver| (adapter.name, driver)));
         }
         let launch = launch::read(env);
         let starts_mpi = launch.as_ref().map(|launch| launch.launcher.starts_mpi());
         Self {
+            is_live: true,
+            is_memlock_known: true,
+            doorbell_pages,
+            waits: env.has(variables::WAIT),
             program: program_name(),
             is_launched: starts_mpi == Some(true),
-            is_launched_without_mpi: starts_mpi == Some(false),
             stage: launch.and_then(|launch| mark::stage_of(&launch, env)),
             limits: Limits::read(env, &sysfs),
             usage,
@@ -73,7 +86,7 @@ impl Evidence {
         self.usage.iter().find(|usage| usage.adapter == adapter)
     }
 
-    pub(crate) fn driver_of(&self, failure: &Failure) -> Option<Driver> {
+    pub fn driver_of(&self, failure: &Failure) -> Option<Driver> {
         let by_sysfs = self.drivers.get(&failure.adapter).copied();
         by_sysfs.or_else(|| failure.device?.driver())
     }
@@ -83,23 +96,16 @@ impl Evidence {
         self.job.iter().chain(&self.neighbours).collect()
     }
 
-    /// The fix for a job that takes more than a node allows.
-    pub(crate) fn how_to_take_less(&self) -> String {
-        let program = &self.program;
-        if self.is_launched_without_mpi {
-            return "`qpguard plan --stack nccl` lists the settings with which NCCL takes fewer"
-                .into();
+    /// The fix for a rank whose MPI started out of the shim's sight. None for any other.
+    pub fn undecided(&self) -> Option<String> {
+        if !self.is_launched || matches!(self.stage, Some(Stage::Decided | Stage::Observed)) {
+            return None;
         }
-        match self.stage {
-            Some(Stage::Decided) => "use fewer ranks on each node".into(),
-            None | Some(Stage::Deferred) if self.is_launched => format!(
-                "qpguard did not see MPI start, and so made no decision for this rank: \
-                 run the job as `mpirun qpguard --stack NAME {program}`"
-            ),
-            _ => {
-                format!("run the job as `mpirun qpguard {program}`, which picks settings that fit")
-            }
-        }
+        Some(format!(
+            "qpguard did not see MPI start, and so made no decision for this rank: \
+             run the job as `mpirun qpguard --stack NAME {}`",
+            self.program
+        ))
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Finding {
     pub headline: String,
     pub details: Vec<Detail>,
     pub fix: String,
+    /// What an administrator can do, where `fix` is the user's own way round.
+    lasting_fix: Option<String>,
 }
 
 impl Finding {
@@ -31,6 +33,20 @@ impl Finding {
             headline: headline.into(),
             details: Vec::new(),
             fix: cause.fix().into(),
+            lasting_fix: None,
+        }
+    }
+
+    /// For a cause that the evidence neither shows nor rules out.
+    pub fn possible(cause: Cause) -> Self {
+        Self::new(cause, Confidence::Possible, "")
+    }
+
+    /// Puts a line that the planner has chosen in the place of the usual fix.
+    pub fn cure_with(&mut self, cure: String) {
+        let usual = std::mem::replace(&mut self.fix, cure);
+        if matches!(self.cause, Cause::Memlock | Cause::CgroupLimit | Cause::Uar) {
+            self.lasting_fix = Some(usual);
         }
     }
 
@@ -51,7 +67,11 @@ impl Finding {
         for Detail { label, text } in &self.details {
             message += &line(label, text);
         }
-        message + &line("fix", &self.fix)
+        message += &line("fix", &self.fix);
+        if let Some(lasting) = &self.lasting_fix {
+            message += &line("for good", lasting);
+        }
+        message
     }
 }
 

@@ -4,7 +4,8 @@
 //!   [`finding`]s. The shim runs this inside other people's ranks, so it must not panic.
 //! - Before a job starts: [`contexts`] has the findings about PSM's hardware contexts, and
 //!   [`shortages`] those about locked memory and doorbell pages.
-//! - Afterwards: [`logs`] finds the libraries' error lines in a job's output.
+//! - Afterwards: [`logs`] finds the libraries' error lines in a job's output, and ranks their
+//!   causes by the same rules.
 //!
 //! Each [`cause`] is declared once, with its id and its usual fix.
 #![forbid(unsafe_code)]

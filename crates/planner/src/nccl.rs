@@ -42,13 +42,33 @@ pub struct NcclPlan {
     pub all_to_all: u64,
     pub all_to_all_without_pxn: u64,
     pub uses_pxn: bool,
-    /// The settings that would take fewer, each with its cost.
-    pub cuts: Vec<String>,
+    /// Cheapest first.
+    pub cuts: Vec<Cut>,
+    /// The variables that can go no lower.
+    pub at_lowest: Vec<&'static str>,
     /// As `NAME=VALUE`.
     pub uncosted: Vec<String>,
 }
 
+/// Settings with which NCCL would take fewer.
+#[derive(Debug)]
+pub struct Cut {
+    pub settings: String,
+    /// Completes a sentence that begins with the settings.
+    pub effect: &'static str,
+}
+
 impl NcclPlan {
+    /// A line for each cut.
+    pub fn advice(&self) -> Vec<String> {
+        let describe = |cut: &Cut| format!("{} {}", cut.settings, cut.effect);
+        let mut lines: Vec<String> = self.cuts.iter().map(describe).collect();
+        if !self.at_lowest.is_empty() {
+            lines.push(format!("keep {} at 1", self.at_lowest.join(" and ")));
+        }
+        lines
+    }
+
     pub fn worst_qps(&self) -> u64 {
         self.collectives.saturating_add(self.all_to_all)
     }
@@ -89,11 +109,12 @@ pub fn plan(library: NcclLibrary, shape: Shape, facts: &JobFacts) -> NcclPlan {
         all_to_all_without_pxn: 0,
         uses_pxn,
         cuts: Vec::new(),
+        at_lowest: Vec::new(),
         uncosted: uncosted(settings),
     };
     if shape.nodes > 1 && !is_over_tcp(settings) {
         count_qps(&mut plan, shape);
-        plan.cuts = cuts(&plan, if could_use_pxn { &against_pxn } else { &[] });
+        add_cuts(&mut plan, if could_use_pxn { &against_pxn } else { &[] });
     }
     plan
 }
@@ -187,39 +208,36 @@ fn uncosted(settings: UserSettings) -> Vec<String> {
     found
 }
 
-fn cuts(plan: &NcclPlan, for_pxn: &[String]) -> Vec<String> {
-    let mut cuts = Vec::new();
+fn add_cuts(plan: &mut NcclPlan, for_pxn: &[String]) {
+    let mut add = |settings, effect| plan.cuts.push(Cut { settings, effect });
     if !for_pxn.is_empty() {
-        let settings = for_pxn.join(" ");
-        cuts.push(format!(
-            "{settings}, the default, lets a node's GPUs share connections"
-        ));
+        add(
+            for_pxn.join(" "),
+            "is the default, and lets a node's GPUs share connections",
+        );
     }
-    let mut at_lowest = Vec::new();
     if plan.qps_per_peer == 3 {
-        at_lowest.push(QPS_PER_CONNECTION);
+        plan.at_lowest.push(QPS_PER_CONNECTION);
     } else {
-        cuts.push(format!(
-            "{QPS_PER_CONNECTION}=1 spreads less over the routes"
-        ));
+        add(
+            format!("{QPS_PER_CONNECTION}=1"),
+            "spreads less over the routes",
+        );
     }
     if plan.channels_per_peer == 1 {
-        at_lowest.push(CHANNELS_PER_PEER);
+        plan.at_lowest.push(CHANNELS_PER_PEER);
     } else {
-        cuts.push(format!(
-            "{CHANNELS_PER_PEER}=1 costs bandwidth to each peer"
-        ));
+        add(
+            format!("{CHANNELS_PER_PEER}=1"),
+            "costs bandwidth to each peer",
+        );
     }
     if plan.channels > 1 {
-        let half = plan.channels / 2;
-        cuts.push(format!(
-            "{MAX_CHANNELS}={half} costs the collectives bandwidth"
-        ));
+        add(
+            format!("{MAX_CHANNELS}={}", plan.channels / 2),
+            "costs the collectives bandwidth",
+        );
     }
-    if !at_lowest.is_empty() {
-        cuts.push(format!("keep {} at 1", at_lowest.join(" and ")));
-    }
-    cuts
 }
 
 #[cfg(test)]

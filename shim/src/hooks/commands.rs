@@ -91,7 +91,7 @@ unsafe fn create_qp([pd, qp, attributes, ..]: &Words, real: impl FnOnce() -> c_i
     // SAFETY: the PD is live and the attributes are valid while the command runs.
     let (device, attributes) =
         unsafe { (OpenDevice::of(pd), attributes.cast::<QpInitAttr>().read()) };
-    let call = Call::new("ibv_create_qp", Attempt::Qp(Some(attributes.cap)), device);
+    let call = Call::for_qp("ibv_create_qp", Some(&attributes), device);
     let status = create_and_count(call, real, || attributes.qp_type);
     if status == 0 {
         counting::count_ring(device, qp.addr(), || rings::of_qp(&attributes));
@@ -110,11 +110,10 @@ unsafe fn create_extended_qp(
             attributes_at::<QpInitAttr>(*attributes),
         )
     };
-    let attempt = Attempt::Qp(attributes.map(|wanted| wanted.cap));
     // SAFETY: the second argument starts with the QP, which a successful command has filled in.
     let qp_type = || unsafe { (*qp.cast::<Qp>()).qp_type };
     let status = create_and_count(
-        Call::new("ibv_create_qp_ex", attempt, device),
+        Call::for_qp("ibv_create_qp_ex", attributes.as_ref(), device),
         real,
         qp_type,
     );
@@ -304,14 +303,7 @@ fn register_and_count(
     if status == 0 && !is_counted {
         counting::count_memory(device, region.addr(), length, access);
     }
-    Call::new(
-        "ibv_reg_mr",
-        Attempt::Memory {
-            bytes: length as u64,
-        },
-        device,
-    )
-    .ended_with(status);
+    Call::for_memory(length, access, device).ended_with(status);
     status
 }
 

@@ -2,14 +2,14 @@
 //! commands.
 
 use crate::device::OpenDevice;
-use crate::ffi::{Handle, errno};
+use crate::ffi::{Handle, errno, ffi_guard};
 use crate::real::providers as real;
 use crate::router::call::{Call, VerbError};
 use crate::router::counting;
 use crate::router::create::{self, create_qp};
-use crate::state::holdings::Held;
-use qpguard_diagnosis::failure::{Attempt, FirmwareError};
+use qpguard_diagnosis::failure::{Attempt, Depth, FirmwareError};
 use qpguard_host::ledger::QpKind;
+use qpguard_host::symbol::{Address, Symbol};
 use qpguard_host::verbs::abi::{Context, DevxUmemIn, Pd, Qp, QpInitAttr};
 use std::ffi::c_int;
 
@@ -68,12 +68,30 @@ unsafe extern "C-unwind" fn efadv_create_driver_qp(
     }
 }
 
+fn opcode_of(command: &[u8]) -> Option<u16> {
+    Some(u16::from_be_bytes(*command.first_chunk()?))
+}
+
+/// For a firmware command that creates no QP.
+fn attempt_of(command: &[u8]) -> Attempt {
+    const CREATE_MKEY: u16 = 0x200;
+    const CREATE_CQ: u16 = 0x400;
+    /// The firmware has four kinds: SRQ, XRC_SRQ, XRQ and RMP.
+    const CREATE_SHARED_QUEUE: [u16; 4] = [0x700, 0x705, 0x717, 0x90c];
+    match opcode_of(command) {
+        Some(CREATE_MKEY) => Attempt::MemoryKey,
+        Some(CREATE_CQ) => Attempt::Cq { entries: None },
+        Some(opcode) if CREATE_SHARED_QUEUE.contains(&opcode) => Attempt::Srq(None),
+        _ => Attempt::Other,
+    }
+}
+
 /// The kind of QP that a firmware command creates, if it creates one.
 fn kind_created_by(command: &[u8]) -> Option<QpKind> {
     const CREATE_QP: u16 = 0x500;
     const CREATE_DCT: u16 = 0x710;
     const SERVICE_TYPE_AT: usize = 25;
-    let opcode = u16::from_be_bytes(*command.first_chunk()?);
+    let opcode = opcode_of(command)?;
     if opcode == CREATE_DCT {
         return Some(QpKind::Dc);
     }
@@ -119,40 +137,27 @@ unsafe extern "C-unwind" fn mlx5dv_devx_obj_create(
 ) -> Handle {
     const VERB: &str = "mlx5dv_devx_obj_create";
     // SAFETY: the program passes an open context, and a command that is as long as it says.
-    let (device, kind) = unsafe {
-        (
-            OpenDevice::new(&context),
-            kind_created_by(bytes_at(input, input_size)),
-        )
-    };
+    let (device, command) = unsafe { (OpenDevice::new(&context), bytes_at(input, input_size)) };
     // SAFETY: the real function gets the program's arguments unchanged.
     let real_create =
         || unsafe { real::mlx5dv_devx_obj_create(context, input, input_size, output, output_size) };
+    let refusal = || VerbError {
+        errno: errno(),
+        depth: Depth::Firmware,
+        // SAFETY: the reply is as long as the program says, and the library is done with it.
+        firmware: firmware_error(unsafe { bytes_at(output, output_size) }),
+    };
 
-    let (Some(device), Some(kind)) = (device, kind) else {
-        // Other objects are often made as probes, so the firmware's word on those is not passed on.
-        return Call::new(VERB, Attempt::Other, device)
-            .make(real_create)
-            .result;
+    let (Some(device), Some(kind)) = (device, kind_created_by(command)) else {
+        let call = Call::new(VERB, attempt_of(command), device);
+        return call.make_or(real_create, |_| refusal()).result;
     };
     create::with_retries(Call::new(VERB, Attempt::Qp(None), Some(device)), || {
         let object = real_create();
         if object.is_null() {
-            // SAFETY: the reply is as long as the program says, and the library is done with it.
-            let reply = unsafe { bytes_at(output, output_size) };
-            return Err(VerbError {
-                errno: errno(),
-                firmware: firmware_error(reply),
-            });
+            return Err(refusal());
         }
-        counting::remember(
-            object.addr(),
-            Held::DevxQp {
-                context: device.id(),
-                kind,
-            },
-        );
-        counting::count_qp_of_kind(device, kind);
+        counting::count_devx_qp(device, object.addr(), kind);
         Ok(object)
     })
 }
@@ -221,14 +226,40 @@ unsafe extern "C-unwind" fn mlx5dv_devx_umem_dereg(umem: Handle) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn mlx5dv_devx_alloc_uar(context: *mut Context, flags: u32) -> Handle {
+    const FOR_BLUEFLAME: u32 = 0;
     // SAFETY: the program passes an open context.
-    unsafe {
-        let call = Call::new(
-            "mlx5dv_devx_alloc_uar",
-            Attempt::Uar,
+    let (device, page) = unsafe {
+        (
             OpenDevice::new(&context),
-        );
-        call.make(|| real::mlx5dv_devx_alloc_uar(context, flags))
-            .result
+            real::mlx5dv_devx_alloc_uar(context, flags),
+        )
+    };
+    if !page.is_null() {
+        return page;
     }
+    // Libraries ask for this kind first, and the platform may have none.
+    let is_expected = flags == FOR_BLUEFLAME && (errno() != libc::ENOMEM || ucx_falls_back());
+    if !is_expected {
+        Call::new("mlx5dv_devx_alloc_uar", Attempt::Uar, device).failed(VerbError::new(errno()));
+    }
+    page
+}
+
+/// Before 1.18, a UCX that gets no page of its own goes on with the one that its open took.
+fn ucx_falls_back() -> bool {
+    type GetVersion = unsafe extern "C" fn(*mut u32, *mut u32, *mut u32);
+    let symbol = Symbol {
+        name: c"ucp_get_version",
+        version: None,
+        library: Some(c"libucp.so.0"),
+    };
+    let Some(address) = ffi_guard(|| symbol.find()).flatten() else {
+        return false;
+    };
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    // SAFETY: that is the function's signature, and it only writes the three numbers.
+    unsafe {
+        std::mem::transmute::<Address, GetVersion>(address)(&mut major, &mut minor, &mut patch)
+    };
+    (major, minor) < (1, 18)
 }

@@ -36,11 +36,8 @@ fn report_failed_open(device: Option<&Device>, errno: c_int) {
     call::report(|| {
         Some(Failure {
             verb: "ibv_open_device",
-            errno,
-            attempt: Attempt::OpenDevice,
-            firmware: None,
             adapter: device.map(Device::name).unwrap_or_default(),
-            device: None,
+            ..Failure::new(Attempt::OpenDevice, Some(errno))
         })
     });
 }
@@ -152,10 +149,7 @@ fn register(
     access: c_uint,
     real_register: impl Fn() -> Handle,
 ) -> Handle {
-    let attempt = Attempt::Memory {
-        bytes: length as u64,
-    };
-    let made = Call::new("ibv_reg_mr", attempt, device).make(real_register);
+    let made = Call::for_memory(length, access, device).make(real_register);
     if !made.result.is_null() && !made.is_counted {
         counting::count_memory(device, made.result.addr(), length, access);
     }

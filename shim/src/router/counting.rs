@@ -17,8 +17,13 @@ pub fn count_qp(device: Option<OpenDevice>, qp_type: u32) {
     }
 }
 
-pub fn count_qp_of_kind(device: OpenDevice, kind: QpKind) {
-    with_rank(|rank| count(rank, device, kind));
+pub fn count_devx_qp(device: OpenDevice, object: usize, kind: QpKind) {
+    let context = device.id();
+    remember(object, Held::DevxQp { context, kind });
+    with_rank(|rank| {
+        rank.holdings.devx_qp_created(device);
+        count(rank, device, kind);
+    });
 }
 
 fn count(rank: &'static Rank, device: OpenDevice, kind: QpKind) {
@@ -95,7 +100,7 @@ pub fn release(handle: usize, free: impl FnOnce() -> c_int) -> c_int {
     }
     with_rank(|rank| match held {
         Held::Memory { context, bytes } => rank.holdings.memory_released(context, bytes),
-        Held::DevxQp { context, kind } => rank.holdings.qp_destroyed(context, kind),
+        Held::DevxQp { context, kind } => rank.holdings.devx_qp_destroyed(context, kind),
         Held::OpenedQp => {}
     });
     status

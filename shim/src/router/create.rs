@@ -10,7 +10,7 @@ use crate::current::with_rank;
 use crate::device::OpenDevice;
 use crate::ffi::{errno, ffi_guard, set_errno};
 use crate::state::waiting::Wait;
-use qpguard_diagnosis::failure::Attempt;
+use qpguard_diagnosis::failure::Depth;
 use qpguard_host::verbs::abi::{Context, Qp, QpInitAttr};
 use std::ffi::c_int;
 use std::time::Duration;
@@ -80,7 +80,9 @@ fn make_room(call: Call, error: CreateError, wait: &mut Option<Wait>) -> bool {
     let CreateError::Refused(error) = error else {
         return pooling::give_back_all();
     };
-    if error.errno != libc::EINVAL && pooling::give_back_all() {
+    // mlx5 may refuse one QP too many with EINVAL, which a provider's own checks never reach.
+    let is_own_fault = error.errno == libc::EINVAL && error.depth == Depth::Provider;
+    if !is_own_fault && pooling::give_back_all() {
         return true;
     }
     let Some(pause) = next_pause(call, error, wait) else {
@@ -116,9 +118,10 @@ pub unsafe fn create_qp(
     create: impl Fn() -> *mut Qp,
 ) -> *mut Qp {
     // SAFETY: the attributes are null or valid.
-    let asked = unsafe { attributes.as_ref() }.map(|attributes| attributes.cap);
+    let wanted = unsafe { attributes.as_ref() };
+    let asked = wanted.map(|wanted| wanted.cap);
     let mut is_retry = false;
-    with_retries(Call::new(verb, Attempt::Qp(asked), device), || {
+    with_retries(Call::for_qp(verb, wanted, device), || {
         // A provider may round the capacities up before it fails.
         if is_retry && let Some(asked) = asked {
             // SAFETY: the attributes are valid, since `asked` came from them.
@@ -128,7 +131,7 @@ pub unsafe fn create_qp(
         let made = nesting::call_nested(&create);
         // SAFETY: `create` returns null or a live QP.
         let Some(qp) = (unsafe { made.result.as_ref() }) else {
-            return Err(VerbError::new(errno()));
+            return Err(VerbError::after(&made));
         };
         if !made.is_counted {
             counting::count_qp(device, qp.qp_type);

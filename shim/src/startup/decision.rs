@@ -5,7 +5,7 @@ use crate::logger;
 use qpguard_host::helper::{self, Item, Moment};
 use qpguard_host::mark::{self, Stage};
 use qpguard_host::sys::{self, stderr};
-use qpguard_host::{launch, limits, objects, variables};
+use qpguard_host::{launch, limits, variables};
 use std::ffi::CString;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -114,19 +114,9 @@ fn run_helpers(executable: &CString, moment: Moment) {
 }
 
 fn arguments(executable: &CString, moment: Moment, memory: Option<&[u8]>) -> Vec<CString> {
-    let mut words: Vec<Vec<u8>> = helper::COMMAND.map(Vec::from).into();
-    words.push(format!("--moment={}", moment.name()).into());
-    words.push(format!("--pid={}", std::process::id()).into());
-    if let Some(memory) = memory {
-        words.push([b"--memory=", memory].concat());
-    }
-    words.push("--".into());
-
-    let mut arguments = vec![executable.clone()];
-    arguments.extend(words.into_iter().filter_map(|word| CString::new(word).ok()));
-    let libraries = objects::all().into_iter().map(|object| object.path);
-    arguments.extend(libraries.filter(|path| path.as_bytes().contains(&b'/')));
-    arguments
+    let mut options = vec![format!("--moment={}", moment.name()).into_bytes()];
+    options.extend(memory.map(|memory| [b"--memory=", memory].concat()));
+    executable::arguments(executable, helper::COMMAND, options)
 }
 
 fn carry_out(items: &[Item]) {

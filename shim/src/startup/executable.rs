@@ -1,4 +1,4 @@
-//! Finds the `qpguard` executable that goes with this shim.
+//! The `qpguard` executable that goes with this shim, and its command line.
 
 use qpguard_host::{objects, variables};
 use qpguard_planner::env::Env;
@@ -34,6 +34,20 @@ pub fn find(env: &Env) -> Result<CString, NoHelper> {
         .filter(|path| path.is_file());
     let path = named.or_else(beside_shim).ok_or(NoHelper::NotFound)?;
     CString::new(path.into_os_string().into_vec()).map_err(|_| NoHelper::NotFound)
+}
+
+/// Beside `options`, it is told of this process and of the libraries that it has loaded.
+pub fn arguments(executable: &CString, command: [&str; 2], options: Vec<Vec<u8>>) -> Vec<CString> {
+    let mut words: Vec<Vec<u8>> = command.map(Vec::from).into();
+    words.extend(options);
+    words.push(format!("--pid={}", std::process::id()).into());
+    words.push("--".into());
+
+    let mut arguments = vec![executable.clone()];
+    arguments.extend(words.into_iter().filter_map(|word| CString::new(word).ok()));
+    let libraries = objects::all().into_iter().map(|object| object.path);
+    arguments.extend(libraries.filter(|path| path.as_bytes().contains(&b'/')));
+    arguments
 }
 
 /// A user may have preloaded a copy in /tmp, where anyone could put an executable beside it. So the

@@ -4,6 +4,7 @@
 //! The planner is not in the shim: we run the `qpguard` executable as a helper, and set the
 //! variables that it sends back.
 
+pub mod cure;
 mod decision;
 mod environment;
 mod executable;

@@ -23,6 +23,7 @@ pub struct DeviceCounts {
     part: AtomicU32,
     registered: AtomicU64,
     qps: [AtomicU64; QpKind::ALL.len()],
+    devx_qps: AtomicU64,
     pub headroom: Headroom,
 }
 
@@ -65,6 +66,15 @@ impl DeviceCounts {
         self.qps
             .get(kind as usize)
             .map_or(0, |count| take(count, most.into()) as u32)
+    }
+
+    pub fn add_devx_qp(&self) {
+        self.devx_qps.fetch_add(1, Relaxed);
+    }
+
+    /// Returns how many there were to take.
+    pub fn take_devx_qps(&self, most: i32) -> i32 {
+        take(&self.devx_qps, most as u64) as i32
     }
 
     pub fn release(&self) {

@@ -121,6 +121,23 @@ impl Holdings {
         }
     }
 
+    /// For a QP that has been counted by its kind already.
+    pub fn devx_qp_created(&self, device: OpenDevice) {
+        if let (Some(account), Some(counts)) = (self.account(), self.counts_on(device)) {
+            counts.add_devx_qp();
+            account.count_devx_qps(counts.adapter_index(), 1);
+        }
+    }
+
+    pub fn devx_qp_destroyed(&self, context: usize, kind: QpKind) {
+        self.qp_destroyed(context, kind);
+        if let (Some(account), Some(counts)) =
+            (self.account(), self.devices.entries(context).next())
+        {
+            account.count_devx_qps(counts.adapter_index(), -counts.take_devx_qps(1));
+        }
+    }
+
     /// Unless the close `frees_all`, what was on the device stays in the ledger until we exit.
     pub fn device_closed(&self, context: usize, frees_all: bool) {
         let account = if frees_all { self.account() } else { None };
@@ -132,7 +149,9 @@ impl Holdings {
                 }
             }
             let bytes = counts.take_registered(u64::MAX);
+            let devx_qps = counts.take_devx_qps(i32::MAX);
             if let Some(account) = account {
+                account.count_devx_qps(counts.adapter_index(), -devx_qps);
                 account.remove_registered(bytes);
             }
             counts.release();

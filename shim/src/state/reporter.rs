@@ -1,18 +1,21 @@
 //! Says why a verb failed, at the failure: ranks then die without running any handler.
 
+use super::holdings::Holdings;
 use super::member::Member;
 use crate::device::OpenDevice;
+use crate::startup::cure;
 use qpguard_diagnosis::cause::{Cause, Confidence};
 use qpguard_diagnosis::evidence::Evidence;
 use qpguard_diagnosis::failure::Failure;
 use qpguard_diagnosis::finding::Finding;
-use qpguard_diagnosis::rules::{self, bad_attribute, qp_limit};
+use qpguard_diagnosis::rules::{self, bad_attribute, qp_limit, suspects};
 use qpguard_host::ledger::Account;
 use qpguard_host::sys::stderr;
-use qpguard_host::{failures, identity, netlink};
+use qpguard_host::{failures, helper, identity, netlink};
 use qpguard_planner::text::count;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub struct Reporter {
@@ -40,9 +43,9 @@ impl Reporter {
 
     /// Names the cause of a failed verb, if it may be a shortage. A bad attribute needs no look at
     /// the node, and waits until exit, since libraries find an adapter's limits by failing.
-    pub fn failed(&self, member: &Member, account: Option<&Account>, failure: &Failure) {
+    pub fn failed(&self, member: &Member, holdings: &Holdings, failure: &Failure) {
         log::debug!("{}", failure.circumstance(member.identity.rank));
-        if let Some(finding) = bad_attribute::find(failure, &Evidence::default()) {
+        if let Some(finding) = bad_attribute::in_request(failure) {
             // A search for the inline limit starts with a size that works, and may end with one
             // that does not.
             if finding.confidence == Confidence::Certain || !self.has_made_a_qp.load(Relaxed) {
@@ -50,20 +53,23 @@ impl Reporter {
             }
             return;
         }
-        if !failure.is_exhaustion() || !self.is_worth_a_look() {
+        if !suspects::may_be_shortage(failure) || !self.is_worth_a_look() {
             return;
         }
-        let finding = rules::diagnose(failure, &Evidence::gather(&member.env, account));
-        // EPERM means a shortage only under a memlock limit of 0.
-        if finding.cause == Cause::Unknown && failure.errno == libc::EPERM {
+        let evidence = Evidence::gather(&member.env, holdings.account());
+        let mut finding = rules::diagnose(failure, &evidence);
+        if finding.cause == Cause::Unknown && !failure.is_surely_exhaustion() {
             return;
         }
-        self.print_once(member, finding.cause, &message(member, failure, &finding));
+        self.print_once(member, finding.cause, || {
+            add_cure(&mut finding, member, holdings, failure, &evidence);
+            message(member, failure, &finding)
+        });
     }
 
     pub fn over_quota(&self, member: &Member, failure: &Failure, quota: u32) {
         let finding = qp_limit::over_quota(quota);
-        self.print_once(member, finding.cause, &message(member, failure, &finding));
+        self.print_once(member, finding.cause, || message(member, failure, &finding));
     }
 
     /// Libraries retry in tight loops, and evidence is slow to gather, so later failures are
@@ -91,12 +97,12 @@ impl Reporter {
             return;
         };
         if self.is_deferring.load(Relaxed) {
-            self.print_once(member, Cause::BadAttribute, &message);
+            self.print_once(member, Cause::BadAttribute, || message);
         }
     }
 
     /// Once for each job, node and cause.
-    fn print_once(&self, member: &Member, cause: Cause, message: &str) {
+    fn print_once(&self, member: &Member, cause: Cause, write_message: impl FnOnce() -> String) {
         const {
             assert!(
                 Cause::ALL.len() <= 64,
@@ -113,12 +119,15 @@ impl Reporter {
         if cause == Cause::Unknown && (seen_before != 0 || job_has_named_a_cause(member)) {
             return;
         }
+        let said = format!("{}-said", cause.id());
         if !member.is_first(cause.id()) {
-            return;
+            return wait_for_note(member, &said);
         }
-        stderr::write(message);
+        let message = write_message();
+        stderr::write(&message);
+        member.is_first(&said);
         if let Some(folder) = &member.folder {
-            failures::add(folder, &member.identity, cause.id(), message);
+            failures::add(folder, &member.identity, cause.id(), &message);
         }
     }
 
@@ -140,8 +149,9 @@ impl Reporter {
             return;
         }
         let adapter = device.name();
-        let this_job = account.job_qps_on(&adapter);
-        let all = netlink::qps_on(&adapter).unwrap_or(0).max(this_job);
+        let job = account.report();
+        let this_job = job.qps_on(&adapter);
+        let all = qp_limit::in_use(netlink::qps_on(&adapter), &[&job], &adapter).unwrap_or(0);
         if all * 10 < u64::from(max_qp) * 9 {
             return;
         }
@@ -158,6 +168,48 @@ impl Reporter {
                  {all} of {most} are in use, {this_job} by this job\n"
             ));
         }
+    }
+}
+
+fn add_cure(
+    finding: &mut Finding,
+    member: &Member,
+    holdings: &Holdings,
+    failure: &Failure,
+    evidence: &Evidence,
+) {
+    if !finding.cause.has_planned_cure() {
+        return;
+    }
+    let job = evidence.job.as_ref();
+    let held = match finding.cause {
+        Cause::MrLimit => Some(holdings.handles.count() as u64),
+        Cause::NodeMemory => job.map(|job| job.registered.current),
+        _ => job.map(|job| job.most_qps_on(&failure.adapter)),
+    };
+    let is_outnumbered =
+        qp_limit::QpUsage::of(failure, evidence).is_some_and(|qps| qps.is_outnumbered());
+    let ask = || {
+        cure::ask(
+            &member.env,
+            finding.cause,
+            held.unwrap_or(0),
+            is_outnumbered,
+        )
+    };
+    if let Some(line) = evidence.undecided().or_else(ask) {
+        finding.cure_with(line);
+    }
+}
+
+/// If this rank went on to die, its launcher would kill the one that is still writing the message.
+fn wait_for_note(member: &Member, topic: &str) {
+    let Some(notes) = member.notes() else {
+        return;
+    };
+    let start = Instant::now();
+    while notes.read(topic).is_none() && start.elapsed() < helper::LONGEST_SEARCH {
+        std::thread::sleep(Duration::from_millis(2));
     }
 }
 

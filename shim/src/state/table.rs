@@ -55,6 +55,13 @@ impl<T: Copy> Table<T> {
         }
     }
 
+    /// How many entries it has.
+    pub fn count(&self) -> usize {
+        (0..SHARDS)
+            .filter_map(|key| Some(self.shard(key)?.len()))
+            .sum()
+    }
+
     pub fn contains(&self, key: usize) -> bool {
         self.shard(key)
             .is_some_and(|shard| shard.contains_key(&key))

@@ -1,13 +1,11 @@
 //! The shim's helper: decides for a rank whose MPI library is starting, and sends the result back.
 
 use crate::cli::HelperArguments;
-use crate::config::layer::Layer;
 use crate::decide::commitment::Commitment;
 use crate::exit;
 use crate::rank::prepare;
-use crate::rank::start::{Caller, Running, Start};
+use crate::rank::start::Start;
 use qpguard_host::helper::Item;
-use qpguard_host::process;
 use qpguard_host::sys::stderr;
 use qpguard_rendezvous::terms::Memory;
 use std::io::Write;
@@ -18,15 +16,7 @@ pub fn helper(arguments: HelperArguments) -> u8 {
         Some(Ok(memory)) => memory,
         Some(Err(_)) => return exit::USAGE,
     };
-    let mut start = Start::read(
-        Caller::Shim(arguments.moment),
-        &Layer::default(),
-        &process::command_line(arguments.pid),
-    );
-    start.running = Some(Running {
-        executable: std::fs::read_link(format!("/proc/{}/exe", arguments.pid)).ok(),
-        libraries: arguments.libraries,
-    });
+    let start = Start::of_running(arguments.moment, arguments.pid, arguments.libraries);
 
     let mut reply = Vec::new();
     match prepare::prepare_safely(&start, &Commitment::new(memory, pass_on)) {

@@ -1,6 +1,6 @@
 //! The work of the schedulers' prolog and epilog, whose output goes to the system log.
 
-use super::{doctor, helper, task};
+use super::{cure, doctor, helper, task};
 use crate::cli::Hook;
 use crate::config::layer::Layer;
 use crate::config::options::Mode;
@@ -19,6 +19,7 @@ use std::process::Command;
 pub fn hook(hook: Hook) -> u8 {
     let lines = match hook {
         Hook::Helper(arguments) => return helper::helper(arguments),
+        Hook::Cure(arguments) => return cure::cure(arguments),
         Hook::Task { mode } => return task::task(mode.as_deref()),
         Hook::Prolog => prolog(),
         Hook::Epilog { job, user } if user == own_uid() => epilog(job),

@@ -1,5 +1,6 @@
 //! The commands. Each reads its input, asks the modules below, prints, and returns an exit status.
 
+mod cure;
 mod doctor;
 mod explain;
 mod exports;

@@ -15,4 +15,4 @@ mod rendezvous;
 mod spread;
 
 pub use decision::decide;
-pub use rank_facts::{Occasion, Presence, RankFacts};
+pub use rank_facts::{Occasion, Presence, RankFacts, ThisNode};

@@ -8,7 +8,6 @@ use qpguard_host::ledger::{self, JobReport};
 use qpguard_host::sysfs::Sysfs;
 use qpguard_host::{failures, identity, netlink, psm, user_folders};
 use qpguard_planner::adapter::{Adapter, Doorbells};
-use qpguard_planner::driver::Driver;
 use qpguard_planner::env::Env;
 use qpguard_planner::psm::supply::Unit;
 
@@ -99,15 +98,13 @@ impl Snapshot {
         }
     }
 
-    /// The kernel's count, or the ledgers' where the kernel misses some.
+    /// None if the kernel does not tell, and no job that we see holds any.
     fn qps_in_use(&self, adapter: &Adapter, by_kernel: Option<u64>) -> Option<u64> {
-        let by_ledgers = qp_limit::held_by(self.jobs.iter().map(|job| &job.report), &adapter.name);
-        // The kernel does not count QPs made through DEVX, which only mlx5 has.
-        let kernel_counts_all = by_kernel.is_some() && adapter.driver() != Some(Driver::Mlx5);
-        if kernel_counts_all || by_ledgers == 0 {
-            return by_kernel;
+        let reports: Vec<&JobReport> = self.jobs.iter().map(|job| &job.report).collect();
+        let all = qp_limit::in_use(by_kernel, &reports, &adapter.name)?;
+        if by_kernel.is_none() && all == 0 {
+            return None;
         }
-        let by_ledgers = by_ledgers.min(adapter.max_qp().unwrap_or(u64::MAX));
-        Some(by_ledgers.max(by_kernel.unwrap_or(0)))
+        Some(all.min(adapter.max_qp().unwrap_or(u64::MAX)))
     }
 }

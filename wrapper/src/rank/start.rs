@@ -9,7 +9,7 @@ use crate::forward;
 use clap::ValueEnum;
 use qpguard_host::helper::Moment;
 use qpguard_host::preloads;
-use qpguard_host::{launch, variables};
+use qpguard_host::{launch, process, variables};
 use qpguard_planner::env::Env;
 use qpguard_planner::launcher::Launch;
 use qpguard_planner::text;
@@ -137,6 +137,22 @@ impl Start {
             env,
             launch,
             outer,
+        }
+    }
+
+    /// That of the rank whose shim has started us.
+    pub fn of_running(moment: Moment, pid: u32, libraries: Vec<PathBuf>) -> Self {
+        let running = Running {
+            executable: std::fs::read_link(format!("/proc/{pid}/exe")).ok(),
+            libraries,
+        };
+        Self {
+            running: Some(running),
+            ..Self::read(
+                Caller::Shim(moment),
+                &Layer::default(),
+                &process::command_line(pid),
+            )
         }
     }
 

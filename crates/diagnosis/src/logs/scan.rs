@@ -1,228 +1,290 @@
-//! Finds the phrases in a stream of any bytes.
+//! Finds the lines that are worth reading in streams of any bytes, and counts their kinds.
 
-use super::index::{INDEX, Matcher};
+use super::fold;
+use super::line::{self, Event, Facts, Setting};
+use super::vocabulary::VOCABULARY;
 use crate::cause::{Cause, Confidence};
+use memchr::memmem;
 use qpguard_planner::text;
 use std::io::{self, Read};
 use std::ops::Range;
 
-const BLOCK: usize = 256 << 10;
-/// How far from a phrase its line is read.
+const BLOCK: usize = 64 << 10;
+/// How far from an anchor its line is read.
 const REACH: usize = 400;
+/// What is kept of the text around a block, for the lines that belong with one in it.
+const BEHIND: usize = 2 * REACH;
+const AHEAD: usize = 10 * REACH;
+/// The most that a quote has of its line.
+const QUOTED: usize = 180;
 
 /// What makes two lines copies of each other.
-#[derive(Clone, Copy, PartialEq)]
-enum LineKind {
-    Phrase { matcher: usize, case: usize },
-    OwnMessage(Cause, Confidence),
+#[derive(Clone, PartialEq)]
+pub enum Kind {
+    Event(Event),
+    /// One of the shim's messages.
+    Ours(Cause, Confidence),
 }
 
 /// All the copies of one kind of line.
 pub struct Sighting {
-    kind: LineKind,
+    pub kind: Kind,
     pub count: u64,
     pub first_line: String,
-}
-
-impl Sighting {
-    /// The causes that such a line allows.
-    pub fn meaning(&self) -> Vec<(Cause, Confidence)> {
-        match self.kind {
-            LineKind::Phrase { matcher, case } => {
-                let (_, meaning) = INDEX.matchers[matcher].phrase.cases[case];
-                meaning.to_vec()
-            }
-            LineKind::OwnMessage(cause, confidence) => vec![(cause, confidence)],
-        }
-    }
-
-    pub fn rules_out(&self) -> Option<Cause> {
-        match self.kind {
-            LineKind::Phrase { matcher, .. } => INDEX.matchers[matcher].phrase.rules_out,
-            LineKind::OwnMessage(..) => None,
-        }
-    }
-}
-
-/// In the order of their first lines.
-pub fn scan(mut log: impl Read) -> io::Result<Vec<Sighting>> {
-    let mut scanner = Scanner::default();
-    let mut buffer = Vec::with_capacity(BLOCK + 4 * REACH);
-    let mut start = 0;
-    loop {
-        let length = log.by_ref().take(BLOCK as u64).read_to_end(&mut buffer)?;
-        if length < BLOCK {
-            scanner.search(&buffer, start..buffer.len());
-            return Ok(scanner.sightings);
-        }
-        // The end of each block is kept for the next, so that a phrase has its surroundings.
-        let end = buffer.len() - 2 * REACH;
-        let resume_at = scanner.search(&buffer, start..end);
-        let dropped = end - REACH;
-        buffer.drain(..dropped);
-        scanner.counted_to = scanner.counted_to.saturating_sub(dropped);
-        start = resume_at - dropped;
-    }
+    /// The fix that our own message gave.
+    pub fix: Option<String>,
 }
 
 #[derive(Default)]
-struct Scanner {
-    sightings: Vec<Sighting>,
-    /// The matchers that have counted the lines which start up to `counted_to`. A phrase has two
-    /// halves to be found by, and must count once.
-    counted: Vec<usize>,
-    counted_to: usize,
+pub struct Scanner {
+    /// In the order of their first lines.
+    pub(super) sightings: Vec<Sighting>,
+    /// The last word on each point, but the lowest limit.
+    pub(super) setting: Setting,
+    /// Whether the job ran under qpguard.
+    pub was_wrapped: bool,
 }
 
 impl Scanner {
+    /// What was read before an error still counts.
+    pub fn read(&mut self, mut log: impl Read) -> io::Result<()> {
+        // An anchor may need a space before it.
+        let mut text = vec![b'\n'];
+        let mut folded = Vec::new();
+        let mut start = 0;
+        loop {
+            let outcome = log.by_ref().take(BLOCK as u64).read_to_end(&mut text);
+            if !matches!(outcome, Ok(BLOCK)) {
+                text.push(b'\n');
+                fold::fold_into(&mut folded, &text);
+                self.search(&text, &folded, start..text.len());
+                return outcome.map(drop);
+            }
+            fold::fold_into(&mut folded, &text);
+            let end = text.len() - AHEAD;
+            let resume_at = self.search(&text, &folded, start..end);
+            text.drain(..end - BEHIND);
+            start = resume_at - (end - BEHIND);
+        }
+    }
+
     /// Handles the anchors that start in `range`, and returns where to go on.
-    fn search(&mut self, text: &[u8], range: Range<usize>) -> usize {
+    fn search(&mut self, text: &[u8], folded: &[u8], range: Range<usize>) -> usize {
         let mut at = range.start;
-        while let Some(anchor) = INDEX
+        while let Some(anchor) = VOCABULARY
             .anchors
-            .find(aho_corasick::Input::new(text).range(at..))
+            .find(aho_corasick::Input::new(folded).range(at..))
             && anchor.start() < range.end
         {
-            let line = line_around(text, anchor.start());
-            at = anchor.end();
-            if line.start > self.counted_to {
-                self.counted.clear();
-            }
-            let matchers = &INDEX.matchers_of_anchor[anchor.pattern()];
-            if matchers.is_empty() {
-                // The rest of our own message quotes the library's error, which it has weighed.
-                let end = at.max(line.end);
-                if let Some(kind) = own_message(&text[at..end]) {
-                    self.add(kind, &text[line.clone()]);
-                }
-                at = end;
-            }
-            for &matcher in matchers {
-                self.try_matcher(matcher, text, &line);
-            }
+            // The anchor's first byte may be the end of the line before.
+            let line = line_around(text, anchor.start() + 1);
+            let is_ours = &folded[anchor.range()] == b"qpguard";
+            let read_to = if is_ours {
+                self.read_ours(text, anchor.end()..line.end.max(anchor.end()), &line)
+            } else {
+                self.read_message(text, &line, at)
+            };
+            at = read_to.max(anchor.start() + 1);
         }
         at.max(range.end)
     }
 
-    fn try_matcher(&mut self, number: usize, text: &[u8], line: &Range<usize>) {
-        if self.counted.contains(&number) {
-            return;
+    /// Returns where the message ends. The lines before `unread_from` have been counted.
+    fn read_message(&mut self, text: &[u8], line: &Range<usize>, unread_from: usize) -> usize {
+        let mut facts = line::read(&text[line.clone()]);
+        self.note(facts.setting);
+        let mut message = line.clone();
+        if !facts.is_harmless && !is_whole(&facts) {
+            let wider = with_continuations(text, line, unread_from);
+            let joined = line::read(&text[wider.clone()]);
+            if joined.event.is_some() && joined.event != facts.event {
+                (facts, message) = (joined, wider);
+            }
         }
-        let matcher = &INDEX.matchers[number];
-        let own_line = &text[line.clone()];
-        let is_in_one_line = matcher.find(own_line).is_some();
-        if is_in_one_line
-            && let Some(case) = matcher.case_in(own_line)
-            && matcher.is_conclusive(case)
-        {
-            self.add(
-                LineKind::Phrase {
-                    matcher: number,
-                    case,
-                },
-                own_line,
-            );
-        } else {
-            let joined = with_neighbours(text, line);
-            let Some((case, quoted)) = match_wrapped(matcher, &joined, own_line) else {
-                return;
-            };
-            self.add(
-                LineKind::Phrase {
-                    matcher: number,
-                    case,
-                },
-                quoted,
-            );
-        }
-        self.counted.push(number);
-        // The other half of a wrapped phrase is in the next line, past up to two line-end bytes.
-        self.counted_to = if is_in_one_line {
-            line.start
-        } else {
-            line.end + 2
+        let Some(mut event) = facts.event else {
+            return line.end;
         };
+        if let Event::Failed(failure) = &mut event
+            && failure.errno.is_none()
+        {
+            failure.errno = errno_further_down(text, message.end);
+        }
+        self.add(Kind::Event(event), &text[message.clone()], None);
+        message.end
     }
 
-    fn add(&mut self, kind: LineKind, line: &[u8]) {
-        if let Some(sighting) = self
-            .sightings
-            .iter_mut()
-            .find(|sighting| sighting.kind == kind)
-        {
+    /// `rest` is what follows our name in its line. Returns where the message ends: the rest of it
+    /// quotes the library's error, which it has weighed.
+    fn read_ours(&mut self, text: &[u8], rest: Range<usize>, line: &Range<usize>) -> usize {
+        const FIX: &[u8] = b"  fix       ";
+        let Some(message) = text[rest.clone()].strip_prefix(b": ") else {
+            // It is part of a path or of a command.
+            return rest.start;
+        };
+        self.was_wrapped = true;
+        let Some(kind) = kind_of_ours(message) else {
+            return whole_line_end(text, rest.start);
+        };
+        let following = &text[line.end..text.len().min(line.end + AHEAD / 2)];
+        let before_next = memmem::find(following, b"qpguard: ").unwrap_or(following.len());
+        let Some(found) = memmem::find(&following[..before_next], FIX) else {
+            self.add(kind, &text[line.clone()], None);
+            return line.end;
+        };
+        let start = line.end + found + FIX.len();
+        let end = whole_line_end(text, start);
+        self.add(kind, &text[line.clone()], Some(&text[start..end]));
+        end
+    }
+
+    fn note(&mut self, setting: Setting) {
+        let known = &mut self.setting;
+        known.driver = setting.driver.or(known.driver);
+        known.library = setting.library.or(known.library);
+        let limits = known.memlock.into_iter().chain(setting.memlock);
+        known.memlock = limits.min_by_key(|limit| limit.soft.unwrap_or(u64::MAX));
+    }
+
+    fn add(&mut self, kind: Kind, line: &[u8], fix: Option<&[u8]>) {
+        if let Some(sighting) = self.sightings.iter_mut().find(|known| known.kind == kind) {
             sighting.count += 1;
             return;
         }
-        let line = String::from_utf8_lossy(line).replace('\t', " ");
-        let first_line = text::printable(line.trim_matches([' ', '>']));
         self.sightings.push(Sighting {
             kind,
             count: 1,
-            first_line,
+            first_line: quote(line),
+            fix: fix.map(|fix| text::printable(&String::from_utf8_lossy(fix))),
         });
     }
 }
 
-/// For a message that a mailer may have wrapped: its case, and the text to quote.
-fn match_wrapped<'a>(
-    matcher: &Matcher,
-    joined: &'a [u8],
-    own_line: &'a [u8],
-) -> Option<(usize, &'a [u8])> {
-    let message = &joined[matcher.find(joined)?..];
-    let case = matcher.case_in(message)?;
-    // A neighbouring line with the same phrase is another message, not this one's end.
-    let neighbours_add_nothing =
-        matcher.find(&message[1..]).is_some() || !matcher.is_conclusive(case);
-    if neighbours_add_nothing && matcher.find(own_line).is_some() {
-        return Some((matcher.case_in(own_line)?, own_line));
+/// Whether more of the message could tell nothing more.
+fn is_whole(facts: &Facts) -> bool {
+    match &facts.event {
+        Some(Event::Failed(failure)) => failure.errno.is_some() || failure.firmware.is_some(),
+        Some(Event::Phrase(_)) => true,
+        None => false,
     }
-    Some((case, message))
 }
 
-/// `rest` is what follows the bracket before the cause's id.
-fn own_message(rest: &[u8]) -> Option<LineKind> {
-    let id = &rest[..memchr::memchr(b']', rest)?];
-    let cause = *Cause::ALL
-        .iter()
-        .find(|cause| cause.id().as_bytes() == id)?;
-    if cause == Cause::Unknown || memchr::memmem::find(rest, b" probably ").is_some() {
-        return Some(LineKind::OwnMessage(cause, Confidence::Likely));
+/// `message` is what follows `qpguard: `. None for a notice.
+fn kind_of_ours(message: &[u8]) -> Option<Kind> {
+    let rest = message.strip_prefix(b"[")?;
+    let cause = Cause::with_id(str::from_utf8(&rest[..memchr::memchr(b']', rest)?]).ok()?)?;
+    if cause == Cause::Unknown || memmem::find(rest, b" probably ").is_some() {
+        return Some(Kind::Ours(cause, Confidence::Likely));
     }
-    Some(LineKind::OwnMessage(cause, Confidence::Certain))
+    Some(Kind::Ours(cause, Confidence::Certain))
+}
+
+/// In one line, and short. A long one loses its start, which is mostly times and process ids.
+fn quote(line: &[u8]) -> String {
+    let line = String::from_utf8_lossy(line);
+    let words = line
+        .split_whitespace()
+        .filter(|word| !word.trim_matches('>').is_empty());
+    let line = text::printable(&words.collect::<Vec<_>>().join(" "));
+    let length = line.chars().count();
+    if length <= QUOTED {
+        return line;
+    }
+    let mut folded = Vec::new();
+    fold::fold_into(&mut folded, line.as_bytes());
+    let anchor = VOCABULARY
+        .anchors
+        .find(&folded)
+        .map_or(0, |found| found.start());
+    let anchor = line
+        .char_indices()
+        .take_while(|(at, _)| *at < anchor)
+        .count();
+    let skipped = anchor.saturating_sub(QUOTED / 4).min(length - QUOTED);
+    let kept: String = line.chars().skip(skipped).take(QUOTED).collect();
+    let dots = |is_cut| if is_cut { "..." } else { "" };
+    format!(
+        "{}{kept}{}",
+        dots(skipped > 0),
+        dots(skipped + QUOTED < length)
+    )
 }
 
 fn line_around(text: &[u8], at: usize) -> Range<usize> {
+    let at = at.min(text.len());
     let earliest = at.saturating_sub(REACH);
-    let latest = text.len().min(at + REACH);
     let start = match memchr::memrchr2(b'\n', b'\r', &text[earliest..at]) {
         Some(line_end) => earliest + line_end + 1,
         None => earliest,
     };
-    let end = match memchr::memchr2(b'\n', b'\r', &text[at..latest]) {
-        Some(line_end) => at + line_end,
-        None => latest,
-    };
-    start..end
+    start..line_end(text, at, REACH)
 }
 
-/// The line and its two neighbours as one, without quote marks or runs of space.
-fn with_neighbours(text: &[u8], line: &Range<usize>) -> Vec<u8> {
-    let is_line_end = |byte: &&u8| matches!(byte, b'\n' | b'\r');
-    let gap_before = text[..line.start]
+fn line_end(text: &[u8], at: usize, reach: usize) -> usize {
+    let latest = text.len().min(at + reach);
+    memchr::memchr2(b'\n', b'\r', &text[at..latest]).map_or(latest, |found| at + found)
+}
+
+/// Our own lines are longer than a library's.
+fn whole_line_end(text: &[u8], at: usize) -> usize {
+    line_end(text, at, 3 * REACH)
+}
+
+fn line_after(text: &[u8], end: usize) -> Range<usize> {
+    let gap = if text[end..].starts_with(b"\r\n") {
+        2
+    } else {
+        1
+    };
+    let start = text.len().min(end + gap);
+    start..line_end(text, start, REACH)
+}
+
+fn line_before(text: &[u8], start: usize) -> Range<usize> {
+    let gap = if text[..start].ends_with(b"\r\n") {
+        2
+    } else {
+        1
+    };
+    line_around(text, start.saturating_sub(gap))
+}
+
+fn without_quote_marks(line: &[u8]) -> &[u8] {
+    let marks = line
         .iter()
-        .rev()
-        .take(2)
-        .take_while(is_line_end)
-        .count();
-    let gap_after = text[line.end..]
-        .iter()
-        .take(2)
-        .take_while(is_line_end)
-        .count();
-    let start = line_around(text, line.start - gap_before).start;
-    let end = line_around(text, line.end + gap_after).end;
-    let words = text[start..end].split(|byte| byte.is_ascii_whitespace() || *byte == b'>');
-    let words: Vec<&[u8]> = words.filter(|word| !word.is_empty()).collect();
-    words.join(&b' ')
+        .take_while(|byte| matches!(byte, b'>' | b' ' | b'\t'));
+    &line[marks.count()..]
+}
+
+/// The line with those neighbours that may be parts of it, as when a mailer has wrapped it.
+fn with_continuations(text: &[u8], line: &Range<usize>, unread_from: usize) -> Range<usize> {
+    let starts_a_record =
+        |line: &Range<usize>| without_quote_marks(&text[line.clone()]).starts_with(b"[");
+    let says_nothing = |line: &Range<usize>| line::read(&text[line.clone()]).event.is_none();
+    let mut wider = line.clone();
+    let before = line_before(text, line.start);
+    if before.start >= unread_from && !starts_a_record(line) && says_nothing(&before) {
+        wider.start = before.start;
+    }
+    let after = line_after(text, line.end);
+    if !starts_a_record(&after) && says_nothing(&after) {
+        wider.end = after.end;
+    }
+    wider
+}
+
+/// Open MPI's help texts give the error in a field of its own, some lines down.
+fn errno_further_down(text: &[u8], mut end: usize) -> Option<i32> {
+    const MOST_LINES: usize = 8;
+    for _ in 0..MOST_LINES {
+        let next = line_after(text, end);
+        end = next.end;
+        let line = without_quote_marks(&text[next]);
+        if line.starts_with(b"Error:") {
+            return line::errno_in(line);
+        }
+        if line.starts_with(b"---") {
+            break;
+        }
+    }
+    None
 }

@@ -2,14 +2,23 @@
 
 use crate::cause::{Cause, Confidence};
 use crate::evidence::Evidence;
-use crate::failure::{Attempt, Failure};
+use crate::failure::{Attempt, Depth, Failure};
 use crate::finding::Finding;
+use qpguard_planner::driver::Driver;
 use qpguard_planner::text::count;
 
-pub fn find(failure: &Failure, _: &Evidence) -> Option<Finding> {
+pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
+    if !evidence.is_live {
+        return Some(Finding::possible(Cause::BadAttribute));
+    }
+    in_request(failure)
+}
+
+/// This needs no look at the node.
+pub fn in_request(failure: &Failure) -> Option<Finding> {
     let (confidence, asked) = if let Some(excess) = excess(failure) {
         // Some providers say ENOMEM for a queue that is too long.
-        if failure.errno != libc::EINVAL && failure.errno != libc::ENOMEM {
+        if !matches!(failure.errno, Some(libc::EINVAL | libc::ENOMEM)) {
             return None;
         }
         (Confidence::Certain, excess)
@@ -70,7 +79,10 @@ fn suspect_inline_size(failure: &Failure) -> Option<String> {
     let Attempt::Qp(Some(cap)) = failure.attempt else {
         return None;
     };
-    if failure.errno != libc::EINVAL || cap.max_inline_data == 0 {
+    // libmlx5 checks that size by itself.
+    let is_mlx5 = failure.device.and_then(|device| device.driver()) == Some(Driver::Mlx5);
+    let has_passed = is_mlx5 && failure.depth == Depth::Kernel;
+    if failure.errno != Some(libc::EINVAL) || cap.max_inline_data == 0 || has_passed {
         return None;
     }
     Some(format!(

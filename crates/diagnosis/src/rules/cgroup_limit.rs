@@ -8,8 +8,8 @@ use qpguard_host::cgroup::{RdmaLimit, RdmaResource};
 use qpguard_planner::text::count;
 
 pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
-    if failure.errno != libc::EAGAIN || failure.firmware.is_some() {
-        return None;
+    if !evidence.is_live {
+        return Some(Finding::possible(Cause::CgroupLimit));
     }
     let (resource, noun) = match failure.attempt {
         Attempt::OpenDevice => (RdmaResource::Handles, "open devices"),
@@ -34,8 +34,7 @@ pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     let used = fullest.current.map_or("an unknown number".into(), count);
     finding.add("in use", format!("{used} of {} {noun}", count(fullest.max)));
     finding.fix = format!(
-        "{}; or have {} raised in {}",
-        evidence.how_to_take_less(),
+        "ask an administrator to raise {} in {}",
         resource.key(),
         fullest.file
     );

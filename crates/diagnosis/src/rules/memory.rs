@@ -1,17 +1,18 @@
-//! The other things that ENOMEM can mean: mappings, memory itself, and the adapter's own tables.
+//! A process has no mapping left, or its node no memory.
 
 use crate::cause::{Cause, Confidence};
 use crate::evidence::Evidence;
-use crate::failure::{Attempt, Failure};
+use crate::failure::Failure;
 use crate::finding::Finding;
-use qpguard_planner::driver::Driver;
 use qpguard_planner::text::{bytes, count};
 
-pub fn map_count(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
+pub fn map_count(evidence: &Evidence) -> Option<Finding> {
     /// The failed call has given back the few that it did get.
     const SLACK: u64 = 8;
-    let mappings = evidence.limits.mappings?;
-    if failure.errno != libc::ENOMEM || mappings.used + SLACK < mappings.most {
+    let Some(mappings) = evidence.limits.mappings else {
+        return Some(Finding::possible(Cause::MapCount));
+    };
+    if mappings.used + SLACK < mappings.most {
         return None;
     }
     let mut finding = Finding::new(
@@ -32,9 +33,11 @@ pub fn map_count(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
 
 pub fn node_memory(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     const NEARLY_NONE: u64 = 128 << 20;
-    let free = evidence.limits.free_memory?;
+    let Some(free) = evidence.limits.free_memory else {
+        return Some(Finding::possible(Cause::NodeMemory));
+    };
     let needed = failure.requested_bytes().unwrap_or(0).max(NEARLY_NONE);
-    if failure.errno != libc::ENOMEM || free >= needed {
+    if free >= needed {
         return None;
     }
     let mut finding = Finding::new(Cause::NodeMemory, Confidence::Likely, "is out of memory");
@@ -56,60 +59,6 @@ pub fn node_memory(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
         finding.add(
             "in use",
             format!("this job has registered {all}; {holder} holds most, {its}"),
-        );
-    }
-    Some(finding)
-}
-
-pub fn mtt(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
-    if failure.errno != libc::ENOMEM || evidence.driver_of(failure) != Some(Driver::Mlx4) {
-        return None;
-    }
-    let covered = evidence.limits.mtt_bytes?;
-    let mut needed = failure.requested_bytes()?;
-    for job in evidence.all_jobs() {
-        needed = needed.saturating_add(job.registered.current);
-    }
-    // The table is handed out in powers of two, so it can be full at half.
-    if needed <= covered / 2 {
-        return None;
-    }
-    let confidence = if needed > covered {
-        Confidence::Certain
-    } else {
-        Confidence::Likely
-    };
-    let headline = format!("cannot register more memory on {}", failure.adapter);
-    let mut finding = Finding::new(Cause::Mtt, confidence, headline);
-    let (needed, covered) = (bytes(needed), bytes(covered));
-    finding.add(
-        "needs",
-        format!("{needed} registered; its translation table covers {covered}"),
-    );
-    Some(finding)
-}
-
-pub fn uar(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
-    /// No adapter's doorbell pages run out with fewer processes than this.
-    const MANY: u64 = 32;
-    let opens_mlx5 =
-        failure.attempt == Attempt::OpenDevice && evidence.driver_of(failure) == Some(Driver::Mlx5);
-    let takes_a_uar = failure.attempt == Attempt::Uar || opens_mlx5;
-    let open_contexts = evidence
-        .usage_of(&failure.adapter)
-        .and_then(|usage| usage.open_contexts);
-    if !takes_a_uar
-        || failure.errno != libc::ENOMEM
-        || open_contexts.is_some_and(|open| open < MANY)
-    {
-        return None;
-    }
-    let headline = format!("is out of doorbell pages (UARs) on {}", failure.adapter);
-    let mut finding = Finding::new(Cause::Uar, Confidence::Likely, headline);
-    if let Some(open) = open_contexts {
-        finding.add(
-            "in use",
-            format!("the adapter is open {} times", count(open)),
         );
     }
     Some(finding)

@@ -85,11 +85,15 @@ impl Spelling {
 
 pub fn memlock(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     let limits = &evidence.limits;
+    if !evidence.is_memlock_known {
+        return Some(Finding::possible(Cause::Memlock));
+    }
     let limit = limits.lockable()?;
-    let is_its_errno =
-        failure.errno == libc::ENOMEM || (failure.errno == libc::EPERM && limit == 0);
-    if !is_its_errno {
+    if failure.errno == Some(libc::EPERM) && limit > 0 {
         return None;
+    }
+    if !evidence.is_live {
+        return Some(by_stated_limit(limit));
     }
     let room = limit.saturating_sub(limits.pinned.unwrap_or(0));
     let confidence = confidence_that_it_needs_more(failure.attempt, room)?;
@@ -106,14 +110,24 @@ pub fn memlock(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     }
     finding.add("in use", in_use);
 
-    finding.fix = MEMLOCK.fix(limits.memlock, limits.origin);
-    if limits.memlock.is_below_hard() {
-        finding.fix = format!(
-            "run it under qpguard, which raises the limit. Or: {}",
-            finding.fix
-        );
-    }
+    let lift = MEMLOCK.fix(limits.memlock, limits.origin);
+    finding.fix = if limits.memlock.is_below_hard() {
+        format!("run it under qpguard in act mode, which raises the limit. Or: {lift}")
+    } else {
+        format!("ask an administrator to lift the limit; {lift}")
+    };
     Some(finding)
+}
+
+/// A log does not tell how much was pinned. Jobs seldom reach a limit that is a share of the node's
+/// memory.
+pub fn by_stated_limit(limit: u64) -> Finding {
+    const LOW: u64 = 1 << 30;
+    let mut finding = Finding::possible(Cause::Memlock);
+    if limit <= LOW {
+        finding.confidence = Confidence::Likely;
+    }
+    finding
 }
 
 fn confidence_that_it_needs_more(attempt: Attempt, room: u64) -> Option<Confidence> {
@@ -141,26 +155,19 @@ fn confidence_that_it_needs_more(attempt: Attempt, room: u64) -> Option<Confiden
     Some(confidence)
 }
 
-pub fn open_files(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
+pub fn open_files(failure: &Failure, evidence: &Evidence) -> Finding {
     let limits = &evidence.limits;
     let mut finding = Finding::new(
         Cause::OpenFiles,
-        Confidence::Certain,
+        Confidence::Possible,
         "is out of file descriptors",
     );
-    match failure.errno {
-        libc::EMFILE => {
-            finding.add(
-                "in use",
-                format!("all of this process's {}", count(limits.open_files.soft?)),
-            );
-            finding.fix = OPEN_FILES.fix(limits.open_files, limits.origin);
-        }
-        libc::ENFILE => {
-            finding.add("in use", "all that the node allows");
-            finding.fix = "have the sysctl fs.file-max raised".into();
-        }
-        _ => return None,
+    if failure.errno == Some(libc::ENFILE) {
+        finding.add("in use", "all that the node allows");
+        finding.fix = "ask an administrator to raise the sysctl fs.file-max".into();
+    } else if let Some(most) = limits.open_files.soft {
+        finding.add("in use", format!("all of this process's {}", count(most)));
+        finding.fix = OPEN_FILES.fix(limits.open_files, limits.origin);
     }
-    Some(finding)
+    finding
 }

@@ -1,10 +1,10 @@
 //! The rules, on made-up evidence.
 
 use super::ranking::diagnose;
-use super::rlimits;
+use super::{rlimits, suspects};
 use crate::cause::{Cause, Confidence};
 use crate::evidence::Evidence;
-use crate::failure::{Attempt, Failure};
+use crate::failure::{Attempt, Depth, Failure};
 use qpguard_host::cgroup::{RdmaLimit, RdmaResource};
 use qpguard_host::ledger::{Holding, JobReport, Level, QpKind};
 use qpguard_host::limits::{Limits, Origin, Rlimit};
@@ -16,11 +16,10 @@ fn refused(errno: i32) -> Failure {
     device.max_qp = 262_144;
     Failure {
         verb: "ibv_create_qp",
-        errno,
-        attempt: Attempt::Qp(None),
-        firmware: None,
+        depth: Depth::Kernel,
         adapter: "mlx5_0".into(),
         device: Some(device),
+        ..Failure::new(Attempt::Qp(None), Some(errno))
     }
 }
 
@@ -34,7 +33,9 @@ fn node_with_qps(all: u64, job: u64) -> Evidence {
         },
     };
     Evidence {
-        program: "./app".into(),
+        is_live: true,
+        is_memlock_known: true,
+        is_launched: true,
         usage: vec![AdapterUsage {
             adapter: "mlx5_0".into(),
             qps: all,
@@ -68,7 +69,7 @@ fn a_full_adapter_gives_the_designed_message() {
          (rank 1207, ibv_create_qp: Cannot allocate memory)\n  \
          in use    261,935 of 262,144: this job 261,420, other jobs and the kernel 515\n  \
          ruled out locked memory is unlimited; 61 GiB of memory is free\n  \
-         fix       run the job as `mpirun qpguard ./app`, which picks settings that fit\n"
+         fix       run fewer ranks on each node\n"
     );
 }
 
@@ -108,7 +109,7 @@ fn the_fullest_cgroup_is_named_but_only_for_its_own_errno() {
     assert!(
         diagnose(&refused(libc::EAGAIN), &evidence)
             .fix
-            .ends_with("hca_object raised in outer")
+            .ends_with("raise hca_object in outer")
     );
     assert_eq!(best(&refused(libc::ENOMEM), &evidence).0, Cause::Unknown);
 }
@@ -194,14 +195,45 @@ fn a_node_without_memory_is_not_out_of_queue_pairs() {
         }),
     );
     assert_eq!(finding.cause, Cause::NodeMemory);
-    assert!(
-        finding
-            .details
-            .iter()
-            .all(|detail| detail.label != "or else")
-    );
     assert_eq!(
         finding.details.last().unwrap().text,
         "locked memory is unlimited"
     );
+}
+
+fn on_mlx5(failure: Failure) -> Failure {
+    let mut device = failure.device.unwrap();
+    (device.vendor_id, device.vendor_part_id) = (0x02c9, 4123);
+    Failure {
+        device: Some(device),
+        ..failure
+    }
+}
+
+#[test]
+fn on_mlx5_each_errno_that_the_firmware_gives_is_a_full_adapter_once_the_host_is_ruled_out() {
+    for errno in [libc::ENOMEM, libc::EINVAL, libc::EAGAIN] {
+        let found = best(&on_mlx5(refused(errno)), &node_with_qps(49_000, 48_000));
+        assert_eq!(found, (Cause::QpLimit, Confidence::Likely), "{errno}");
+    }
+    let probe = Failure {
+        may_be_probe: true,
+        ..on_mlx5(refused(libc::EINVAL))
+    };
+    assert_eq!(best(&probe, &node_with_qps(2, 2)).0, Cause::Unknown);
+    assert!(!probe.is_surely_exhaustion());
+}
+
+#[test]
+fn an_on_demand_registration_that_is_to_be_tried_again_is_no_shortage() {
+    let registration = |attempt| Failure {
+        attempt,
+        ..on_mlx5(refused(libc::EAGAIN))
+    };
+    assert!(!suspects::may_be_shortage(&registration(
+        Attempt::OnDemandMemory
+    )));
+    assert!(suspects::may_be_shortage(&registration(Attempt::Memory {
+        bytes: 1
+    })));
 }

@@ -154,20 +154,18 @@ impl Account {
         self.ledger.job.qps.take(self.slot.tally.qps.take(count));
     }
 
+    /// Notes how many of our QPs on an adapter were made through DEVX, as a change in that number.
+    pub fn count_devx_qps(&self, adapter: usize, change: i32) {
+        if let Some(count) = self.slot.devx_qps.get(adapter) {
+            let _ = count.fetch_update(Relaxed, Relaxed, |held| {
+                Some(held.saturating_add_signed(change))
+            });
+        }
+    }
+
     /// What the whole job holds on this node, at no cost. It may include a rank just killed.
     pub fn job_qps(&self) -> u64 {
         self.ledger.job.qps.level().current
-    }
-
-    /// Likewise on one adapter.
-    pub fn job_qps_on(&self, adapter: &str) -> u64 {
-        let Some(index) = self.adapter_index(adapter) else {
-            return 0;
-        };
-        let Some(gauges) = self.ledger.job.by_adapter.get(index) else {
-            return 0;
-        };
-        gauges.iter().map(|gauge| gauge.level().current).sum()
     }
 
     /// Claims one of the job's `quota` QPs, before it is made. Racers each claim first and count

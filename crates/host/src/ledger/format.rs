@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, IntoBytes};
 
 /// A new layout takes a new suffix and magic, so that two releases never open each other's files.
-pub const SUFFIX: &str = ".v1.ledger";
-pub const MAGIC: u64 = u64::from_ne_bytes(*b"qpguard1");
+pub const SUFFIX: &str = ".v2.ledger";
+pub const MAGIC: u64 = u64::from_ne_bytes(*b"qpguard2");
 pub const SLOTS: usize = 1024;
 const ADAPTERS: usize = 16;
 
@@ -74,6 +74,8 @@ pub(super) struct Slot {
     pub claims: AtomicU32,
     _padding: AtomicU32,
     pub tally: Tally,
+    /// On each adapter, those of its QPs that the kernel does not count.
+    pub devx_qps: [AtomicU32; ADAPTERS],
 }
 
 impl Slot {
@@ -146,6 +148,9 @@ impl LedgerFile {
         self.job.qps.take(slot.tally.qps.take_all());
         self.job.parked.take(slot.tally.parked.take_all());
         slot.claims.store(0, Relaxed);
+        for count in &slot.devx_qps {
+            count.store(0, Relaxed);
+        }
         let jobs_gauges = self.job.by_adapter.as_flattened();
         for (jobs, own) in jobs_gauges.iter().zip(slot.tally.by_adapter.as_flattened()) {
             jobs.take(own.take_all());

@@ -4,6 +4,7 @@ use super::format::{AdapterName, LedgerFile, MAGIC, QpKind, SUFFIX, Slot, Tally}
 use super::gauge::Level;
 use crate::sys::lock::{self, Span};
 use qpguard_planner::text;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -44,6 +45,8 @@ pub struct JobReport {
     pub qps: Level,
     pub registered: Level,
     pub holdings: Vec<Holding>,
+    /// By the adapter's name: those of the QPs that the kernel does not count.
+    pub devx_qps: BTreeMap<String, u64>,
     pub pool: PoolReport,
     pub processes: Vec<ProcessReport>,
 }
@@ -122,12 +125,14 @@ impl JobReport {
                 misses: ledger.pool_misses.load(Relaxed),
                 parked: 0,
             },
+            devx_qps: BTreeMap::new(),
             processes: Vec::new(),
         };
         for (index, slot) in ledger.used_slots().iter().enumerate() {
             let is_live = file.is_none_or(|file| lock::is_locked(file, Span::Byte(index)));
             if is_live {
                 report.pool.parked += slot.tally.parked.level().current;
+                report.add_devx_qps(slot, &adapters);
             }
             report
                 .processes
@@ -135,6 +140,31 @@ impl JobReport {
         }
         report.recount();
         report
+    }
+
+    fn add_devx_qps(&mut self, slot: &Slot, adapters: &[String]) {
+        for (adapter, count) in adapters.iter().zip(&slot.devx_qps) {
+            let count = u64::from(count.load(Relaxed));
+            if count > 0 {
+                *self.devx_qps.entry(adapter.clone()).or_default() += count;
+            }
+        }
+    }
+
+    pub fn devx_qps_on(&self, adapter: &str) -> u64 {
+        self.devx_qps.get(adapter).copied().unwrap_or(0)
+    }
+
+    /// The most that it has held on an adapter, as far as its peak on the whole node tells.
+    pub fn most_qps_on(&self, adapter: &str) -> u64 {
+        if self
+            .holdings
+            .iter()
+            .all(|holding| holding.adapter == adapter)
+        {
+            return self.qps.peak;
+        }
+        self.qps_on(adapter)
     }
 
     /// The job's own sums may still include killed ranks, so only their peaks are kept.

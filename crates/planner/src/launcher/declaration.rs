@@ -20,6 +20,10 @@ pub enum Starts {
 pub struct Launcher {
     /// A word for the names of a job's files.
     pub name: &'static str,
+    /// How its command line begins, up to the number of ranks.
+    pub command: &'static str,
+    /// Its option for the ranks on each node, with `#` for their number.
+    pub per_node_option: Option<&'static str>,
     pub starts: Starts,
     /// How the names of the processes that start a node's ranks begin.
     pub daemons: &'static [&'static str],
@@ -104,6 +108,15 @@ impl Launcher {
             job,
             placement,
         })
+    }
+
+    /// Such as `mpirun -n 64 -ppn 8`.
+    pub fn command(&self, ranks: u64, ranks_per_node: Option<u64>) -> String {
+        let mut line = format!("{} {ranks}", self.command);
+        if let (Some(option), Some(number)) = (self.per_node_option, ranks_per_node) {
+            line += &format!(" {}", option.replace('#', &number.to_string()));
+        }
+        line
     }
 
     pub fn starts_mpi(&self) -> bool {

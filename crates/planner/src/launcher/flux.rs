@@ -6,6 +6,8 @@ use crate::job::Job;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "flux",
+    command: "flux run -n",
+    per_node_option: None,
     starts: Starts::AnyMpi,
     daemons: &["flux-shell"],
     id_variables: &["FLUX_JOB_ID", "FLUX_URI"],

@@ -8,6 +8,8 @@ use crate::program::Mpi;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "hydra",
+    command: "mpirun -n",
+    per_node_option: Some("-ppn #"),
     starts: Starts::Only(&[Mpi::Mpich, Mpi::Intel]),
     daemons: &[PROXY],
     id_variables: &["I_MPI_HYDRA_UUID"],

@@ -9,6 +9,8 @@ use crate::program::Mpi;
 
 pub const VERSION_1: Launcher = Launcher {
     name: "mvapich",
+    command: "mpirun_rsh -np",
+    per_node_option: None,
     starts: Starts::Only(&[Mpi::Mvapich1]),
     daemons: &["mpispawn"],
     id_variables: &["MPIRUN_ID", "MPIRUN_HOST"],
@@ -23,6 +25,8 @@ pub const VERSION_1: Launcher = Launcher {
 
 pub const VERSION_2: Launcher = Launcher {
     name: "mvapich2",
+    command: "mpirun_rsh -np",
+    per_node_option: None,
     starts: Starts::Only(&[Mpi::Mvapich2]),
     daemons: &["mpispawn", hydra::PROXY],
     id_variables: &["MPDMAN_KVS_TEMPLATE"],

@@ -7,6 +7,8 @@ use crate::program::Mpi;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "ompi",
+    command: "mpirun -n",
+    per_node_option: Some("--map-by ppr:#:node"),
     starts: Starts::Only(&[Mpi::OpenMpi]),
     daemons: &["orted", "orterun", "prted", "prterun", "mpirun"],
     id_variables: &[

@@ -7,6 +7,8 @@ use crate::layout::{Layout, NodeGroup};
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "srun",
+    command: "srun -n",
+    per_node_option: Some("--ntasks-per-node=#"),
     starts: Starts::AnyMpi,
     daemons: &["slurmstepd"],
     id_variables: &[

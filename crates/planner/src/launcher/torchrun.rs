@@ -6,6 +6,8 @@ use crate::job::Job;
 
 pub const LAUNCHER: Launcher = Launcher {
     name: "torchrun",
+    command: "torchrun --nproc-per-node",
+    per_node_option: None,
     starts: Starts::NoMpi,
     daemons: &["torchrun", "pt_elastic"],
     // The first is `none` unless the user has chosen it.

@@ -47,7 +47,7 @@ pub fn as_text(plan: &NcclPlan, limits: Amounts) -> String {
         plan.channels_per_peer
     );
     text += &row("arithmetic", &arithmetic);
-    for cut in &plan.cuts {
+    for cut in &plan.advice() {
         text += &row("to cut it", cut);
     }
     text += &row(
@@ -67,7 +67,7 @@ pub fn as_json(plan: &NcclPlan) -> Value {
         "collectives": {"qps_per_node": plan.collectives},
         "all_to_all": {"qps_per_node": plan.worst_qps()},
         "all_to_all_without_pxn": {"qps_per_node": plan.collectives + plan.all_to_all_without_pxn},
-        "cuts": plan.cuts,
+        "cuts": plan.advice(),
         "uncosted": plan.uncosted,
     })
 }

@@ -115,8 +115,21 @@ pub fn cache_bound(facts: &JobFacts, bytes: u64) -> Vec<Variable> {
 /// These have UCX copy large messages, and so register none of the program's memory. They are
 /// job-wide: from 1.16 a rank without them finds no protocol for a peer that has them.
 pub fn copying(facts: &JobFacts) -> Vec<Variable> {
+    let under_name_in_force = |variable: Variable| {
+        Variable::new(
+            &settings::name_in_force(facts, &variable.name),
+            variable.value,
+        )
+    };
+    copying_in_any_mpi()
+        .into_iter()
+        .map(under_name_in_force)
+        .collect()
+}
+
+pub fn copying_in_any_mpi() -> Vec<Variable> {
     vec![
-        Variable::new(&settings::name_in_force(facts, RENDEZVOUS_RAILS), 0),
-        Variable::new(&settings::name_in_force(facts, ZERO_COPY_FROM), "inf"),
+        Variable::new(RENDEZVOUS_RAILS, 0),
+        Variable::new(ZERO_COPY_FROM, "inf"),
     ]
 }
