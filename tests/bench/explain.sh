@@ -14,8 +14,8 @@ write_log() {
 measure() {
   local every keys
   sed -n '/^const ANCHORS/,/";$/p' "$ROOT/crates/diagnosis/src/logs/vocabulary.rs" | tr -d '\n' |
-    sed 's/^[^"]*"//; s/";$//; s/\\ *//g' | tr '|' '\n' >anchors
-  echo 'failed to create' >one
+    sed 's/^[^"]*"//; s/";$//; s/\\ *//g; s/$/|/' | tr '|' '\n' >anchors
+  echo 'failed to create' | tee one >>anchors
   for every in 10000 10; do
     write_log $every
     for keys in anchors one; do

@@ -196,7 +196,7 @@ test_a_job_that_failed_to_agree_gets_a_line_that_needs_no_rendezvous() {
 test_a_job_that_no_setting_can_cure_is_told_how_many_ranks_fit() {
   mlx5_fabric max_qp=5 dc=0
   dies_under_qpguard qp-limit mpich n1:4,n2:4 qpguard alltoall.mpich
-  stdout_has 'run at most 2 ranks on each node, as `mpirun -n 8 -ppn 2 qpguard'
+  stdout_has 'run at most 2 ranks on each node, with `mpirun -n 8 -ppn 2 qpguard'
   mlx5_fabric max_qp=5 dc=0
   finishes_over_rdma mpich "$(even_hosts 4 2)" qpguard --max-qps=5 alltoall.mpich
 }

@@ -61,7 +61,7 @@ test_a_log_that_cannot_be_read_is_named_and_the_rest_still_count() {
   exits 2 qpguard explain cut.gz
   stdout_has '[psm-contexts] certain'
   stderr_has 'cut.gz: '
-  xz >log.xz <<<'No free InfiniPath contexts'
+  printf '\xfd7zXZ\0' >log.xz
   exits 2 qpguard explain log.xz
   stderr_has 'log.xz: it is compressed' xzcat
   stdout_is_empty

@@ -11,7 +11,7 @@ pub const TASK_COMMAND: [&str; 2] = ["hook", "task-1"];
 /// Those with which the shim asks for the cure of a failure. The reply is one line, or nothing.
 pub const CURE_COMMAND: [&str; 2] = ["hook", "cure-1"];
 /// The helper gives up on that after so long.
-pub const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(3);
+pub const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// The status of a rank that qpguard stops. It is that of `env` for a failure of its own.
 pub const STOPPED: u8 = 125;

@@ -137,8 +137,13 @@ impl StackOnNode<'_> {
         let limits = fabric.limits_for(self.shape.local);
         let with_room = |limit, bytes| {
             let mut room = pinning::usual_room(bytes);
-            if self.pinned_by_a_rank(as_it_is) > usable(bytes) {
-                room = room.max(pinning::room_for_messages(as_it_is, &self.facts, bytes));
+            if self.pinned_by_a_rank(as_it_is) > bytes {
+                room = room.max(pinning::room_for_messages(
+                    as_it_is,
+                    &self.facts,
+                    self.shape,
+                    bytes,
+                ));
             }
             Allowance { limit, bytes, room }
         };
@@ -164,43 +169,47 @@ impl StackOnNode<'_> {
             return None;
         }
         let ladder = pinning::ladder(as_it_is.library, &self.facts.trying(self.job_wide));
-        let (mut saving, after) = mildest(ladder, before, allowance.for_library(), |saving| {
+        let (saving, after) = mildest(ladder, before, allowance.for_library(), |saving| {
             self.pinned_by_a_rank(&self.running_with(&saving.variables))
         });
-        let shortage = Shortage {
+        // A library that fails at once may leave the job to TCP, where one that half starts hangs.
+        if pinning::cannot_start(as_it_is, after, self.facts.fabric.limits.locked) {
+            return Some(self.without_remedy(before, after));
+        }
+        // With nothing to set here, it is for the job-wide plan to warn.
+        let mut saving = saving?;
+        let limits_the_program = allowance.room > 0 && !as_it_is.copies_messages;
+        if limits_the_program {
+            // The other half is for the messages that are under way.
+            let bytes = allowance.bytes.saturating_sub(after) / 2;
+            saving
+                .variables
+                .extend(pinning::cache_bound(as_it_is.library, &self.facts, bytes));
+        }
+        Some(Shortage {
             stack: self.stack.name,
             limit: allowance.limit,
             supply: allowance.bytes,
             before,
             after,
-            saving: None,
+            saving: Some(saving),
             is_hopeless: false,
-        };
+        })
+    }
 
-        let memlock = self.facts.fabric.limits.locked;
-        // The others' figures are for buffers grown full, and they start with about a quarter.
-        let at_start = if as_it_is.is_over_ucx() {
-            after
-        } else {
-            after / 4
-        };
-        // A library that fails at once may leave the job to TCP, where one that half starts hangs.
-        if at_start > memlock {
-            return Some(Shortage {
-                is_hopeless: true,
-                limit: Limit::Memlock,
-                supply: memlock,
-                ..shortage
-            });
+    fn without_remedy(&self, before: u64, with_savings: u64) -> Shortage {
+        let supply = self.facts.fabric.limits.locked;
+        // A job-wide change that would be enough has been held back, and the job has been told why.
+        let least = pinning::least_possible(self.stack, &self.facts, self.shape);
+        Shortage {
+            stack: self.stack.name,
+            limit: Limit::Memlock,
+            supply,
+            before,
+            after: if least > supply { least } else { with_savings },
+            saving: None,
+            is_hopeless: true,
         }
-        let variables = &mut saving.as_mut()?.variables;
-        let limits_the_program = allowance.room > 0 && !as_it_is.copies_messages;
-        if limits_the_program {
-            // The other half is for the messages that are under way.
-            let bytes = allowance.bytes.saturating_sub(after) / 2;
-            variables.extend(pinning::cache_bound(as_it_is.library, &self.facts, bytes));
-        }
-        Some(Shortage { saving, ..shortage })
     }
 
     fn short_of_uars(&self, as_it_is: &Configuration) -> Option<Shortage> {

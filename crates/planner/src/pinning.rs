@@ -3,6 +3,7 @@
 use crate::amounts::UNLIMITED;
 use crate::cost::{MIB, Model};
 use crate::env::Variable;
+use crate::layout::Shape;
 use crate::stack::{Configuration, JobFacts, Library, Saving, Stack, libfabric, ucx};
 
 /// Under a roomy limit, a program is left this much to register.
@@ -74,15 +75,37 @@ pub fn usual_room(limit: u64) -> u64 {
 /// What a rank registers of its own in an all-to-all with messages of 1 MiB, up to a cap.
 ///
 /// A job that could not start as it is gets this room, or else has its messages copied. One that
-/// might have worked is never slowed for it.
-pub fn room_for_messages(configuration: &Configuration, facts: &JobFacts, limit: u64) -> u64 {
-    if configuration.copies_messages {
+/// might have worked is never slowed for it, and nor is one whose messages stay on its one node.
+pub fn room_for_messages(
+    configuration: &Configuration,
+    facts: &JobFacts,
+    shape: Shape,
+    limit: u64,
+) -> u64 {
+    if configuration.copies_messages || shape.nodes == 1 {
         return 0;
     }
     let on_an_adapter = facts.ranks.saturating_mul(2 * MIB).min(AMPLE_ROOM);
-    match configuration.library {
-        Some(Library::Ucx(_)) => on_an_adapter * ucx::savings::times_pinned(facts),
-        // We cannot have the others copy, so more than the usual room is out of reach.
-        _ => on_an_adapter.min(usual_room(limit)),
+    if configuration.is_over_ucx() {
+        return on_an_adapter * ucx::savings::times_pinned(facts);
     }
+    // We cannot have the others copy, so more than the usual room is out of reach.
+    on_an_adapter.min(usual_room(limit))
+}
+
+/// Whether a rank that is planned to pin so much cannot even start under a memlock limit. The figures
+/// for other libraries than UCX are for buffers grown full, and they start with about a quarter.
+pub fn cannot_start(configuration: &Configuration, pinned: u64, limit: u64) -> bool {
+    if configuration.is_over_ucx() {
+        return pinned > limit;
+    }
+    pinned / 4 > limit
+}
+
+/// The least that a rank pins in any configuration that qpguard may choose.
+pub fn least_possible(stack: &Stack, facts: &JobFacts, shape: Shape) -> u64 {
+    let offer = (stack.offer)(facts);
+    let low_risk = offer.alternatives.iter().filter(|way| way.is_low_risk);
+    let pinned = |way| leanest(stack, facts, way).demand(shape).locked;
+    low_risk.map(pinned).fold(pinned(&offer.current), u64::min)
 }

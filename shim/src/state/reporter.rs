@@ -207,8 +207,11 @@ fn wait_for_note(member: &Member, topic: &str) {
     let Some(notes) = member.notes() else {
         return;
     };
-    let start = Instant::now();
-    while notes.read(topic).is_none() && start.elapsed() < helper::LONGEST_SEARCH {
+    let (start, longest) = (
+        Instant::now(),
+        helper::LONGEST_SEARCH + Duration::from_secs(1),
+    );
+    while notes.read(topic).is_none() && start.elapsed() < longest {
         std::thread::sleep(Duration::from_millis(2));
     }
 }

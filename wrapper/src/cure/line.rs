@@ -21,17 +21,22 @@ pub fn for_mpi(job: &FailedJob, trial: &Trial) -> String {
             .map(|word| quote::sh_argument(word)),
     );
     words.push(program(&job.start.command));
-    let command = words.join(" ");
-    match trial.ranks_per_node {
-        Some(ranks) => format!(
-            "run at most {} on each node, as `{command}`",
+    let command = format!(
+        "`{}`, keeping the launcher's other options",
+        words.join(" ")
+    );
+    if let Some(ranks) = trial.ranks_per_node {
+        return format!(
+            "run at most {} on each node, with {command}",
             plural(ranks, "rank")
-        ),
-        None if trial.may_fall_short => format!(
-            "run the job as `{command}`, and if that is not enough, with fewer ranks on each node"
-        ),
-        None => format!("run the job as `{command}`"),
+        );
     }
+    if trial.may_fall_short {
+        return format!(
+            "run the job as {command}; if that is not enough, run fewer ranks on each node"
+        );
+    }
+    format!("run the job as {command}")
 }
 
 /// None if all of NCCL's settings are at their lowest.

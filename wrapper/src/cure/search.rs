@@ -107,14 +107,11 @@ impl Search<'_> {
 
     /// `most` is all that the job could get, where that is below the limits that the plan knows.
     fn for_qps(&self, most: u64) -> Option<Trial> {
-        let mut limit = Vec::new();
-        if most != UNLIMITED {
-            limit.push(format!("--max-qps={most}"));
-        }
+        let limit = (most != UNLIMITED).then(|| format!("--max-qps={most}"));
         let mut trials = Vec::from_iter(self.acting());
         // A job that wanted a change and did not get it failed to agree, and would again.
         let can_agree = self.was_left_alone || !self.as_it_was.sets_more;
-        if can_agree && let [limit] = &limit[..] {
+        if can_agree && let Some(limit) = &limit {
             trials.push(Trial::with_options([limit.clone()]));
         }
         let (layout, known_limit) = (
@@ -138,7 +135,7 @@ impl Search<'_> {
                 format!("--ranks-per-node={layout}"),
             ]));
         }
-        trials.extend(self.with_fewer_ranks(&limit));
+        trials.extend(self.with_fewer_ranks(limit.as_slice()));
 
         let limits = self.as_it_was.plan.limits;
         let before = self

@@ -1,37 +1,55 @@
 //! *Folded* text is in lower case, with a space for each byte that is no letter or digit. So
 //! `ibv_create_qp()` and `CREATE_QP` both hold the words `create qp`.
 
-/// Keeps `<`, by which libfabric's log levels can be told from other words.
-fn fold_byte(byte: u8) -> u8 {
-    let lower = byte | 0x20;
-    if lower.is_ascii_lowercase() {
-        lower
-    } else if byte.is_ascii_digit() || byte == b'<' {
-        byte
-    } else {
-        b' '
-    }
+use wide::u8x16;
+
+const LANES: usize = 16;
+
+/// Every byte of a log passes through here, so it takes sixteen at a time.
+#[inline(always)]
+fn fold_lanes(bytes: u8x16) -> u8x16 {
+    let all = u8x16::splat;
+    let is_between =
+        |bytes: u8x16, first, last| bytes.max(all(first)).min(all(last)).simd_eq(bytes);
+    let lower = bytes | all(0x20);
+    // libfabric's log levels are told from other words by their `<`.
+    let is_kept = is_between(bytes, b'0', b'9') | bytes.simd_eq(all(b'<'));
+    let unless_letter = is_kept.bitselect(bytes, all(b' '));
+    is_between(lower, b'a', b'z').bitselect(lower, unless_letter)
 }
 
 /// Byte for byte, so that a place in the one is the same place in the other.
 pub fn fold_into(folded: &mut Vec<u8>, text: &[u8]) {
     folded.clear();
-    folded.extend(text.iter().copied().map(fold_byte));
+    folded.extend_from_slice(text);
+    folded.resize(text.len().next_multiple_of(LANES), b' ');
+    for lanes in folded.as_chunks_mut::<LANES>().0 {
+        *lanes = fold_lanes(u8x16::new(*lanes)).to_array();
+    }
+    folded.truncate(text.len());
 }
 
 /// Folded, with one space between the words and at each end.
 pub fn words(text: &[u8]) -> Vec<u8> {
-    let mut words = vec![b' '; text.len() + 2];
-    let mut length = 1;
-    let mut is_after_space = true;
-    for &byte in text {
-        let folded = fold_byte(byte);
-        let is_space = folded == b' ';
-        words[length] = folded;
-        // A second space is overwritten by what follows it.
-        length += usize::from(!(is_space && is_after_space));
-        is_after_space = is_space;
-    }
-    words.truncate(length + usize::from(!is_after_space));
+    let mut words = Vec::with_capacity(text.len() + 2 * LANES);
+    fold_into(&mut words, text);
+    words.insert(0, b' ');
+    words.push(b' ');
+    words.dedup_by(|byte, previous| *byte == b' ' && *previous == b' ');
     words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_letters_digits_and_the_less_than_sign_are_kept() {
+        let every_byte: Vec<u8> = (0..=u8::MAX).collect();
+        let letters = "abcdefghijklmnopqrstuvwxyz";
+        assert_eq!(
+            words(&every_byte),
+            format!(" 0123456789 < {letters} {letters} ").as_bytes()
+        );
+    }
 }

@@ -108,7 +108,7 @@ impl<'a> Reading<'a> {
         let (errno, status) = (self.errno(), self.status());
         let is_failing = |found: &Found| found.term == Term::Failing && found.is_near(object);
         let has_failed = errno.is_some() || status.is_some() || self.found.iter().any(is_failing);
-        if !has_failed || self.has(Term::OtherWork) || self.is_probe_of_libfabric(errno) {
+        if !has_failed || self.is_other_work() || self.is_probe_of_libfabric(errno) {
             return None;
         }
         let mut failure = Failure::new(attempt, errno);
@@ -150,6 +150,23 @@ impl<'a> Reading<'a> {
         };
         let mut words = self.found.iter().filter(|found| found.term == Term::Making);
         words.any(|word| word.is_near(object) && !is_part_of_errno(word))
+    }
+
+    /// As in `qp_create.c: failed to modify QP`.
+    fn is_other_work(&self) -> bool {
+        let stands_after = |word: &Found| {
+            let mut objects = self
+                .found
+                .iter()
+                .filter(|found| matches!(found.term, Term::Object(_)));
+            objects
+                .any(|object| (word.place.start..word.place.end + 4).contains(&object.place.start))
+        };
+        let mut words = self
+            .found
+            .iter()
+            .filter(|found| found.term == Term::OtherWork);
+        words.any(stands_after)
     }
 
     fn errno(&self) -> Option<i32> {

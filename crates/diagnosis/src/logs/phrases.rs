@@ -54,9 +54,12 @@ const LOST_ADAPTER: &[Suspect] = &[
 /// Of several in one line, the first here counts.
 pub const PHRASES: &[Phrase] = &[
     // The kernel and Slurm.
-    direct("out of memory kill", KILLED),
+    direct("out of memory kill process", KILLED),
+    direct("out of memory killed process", KILLED),
     direct("cgroup out of memory", KILLED),
-    direct("oom kill", KILLED),
+    direct("oom kill event", KILLED),
+    direct("oom kill constraint", KILLED),
+    direct("invoked oom killer", KILLED),
     direct("exceeded vm max map count", &[(MapCount, Likely)]),
     // Any program.
     direct("too many open files", &[(OpenFiles, Likely)]),
@@ -92,7 +95,8 @@ pub const PHRASES: &[Phrase] = &[
     direct("incompatible settings for psm2 max contexts", NO_CONTEXT),
     direct("unable to open a context on hfi", &[(PsmContexts, Likely)]),
     direct("active hfi device unable to open", &[(PsmContexts, Likely)]),
-    direct("no active ports", &[(LinkDown, Likely)]),
+    // Open MPI also says so of an adapter that the job does not need.
+    echo("no active ports", &[(LinkDown, Possible)]),
     echo("dev ipath network down", CONTEXT_OR_LINK),
     echo("can t open hfi unit", CONTEXT_OR_LINK),
     echo("was unable to open an endpoint", CONTEXT_OR_LINK),
@@ -123,6 +127,14 @@ pub const PHRASES: &[Phrase] = &[
     direct("selected pml cm but peer", &[(SettingsSplit, Certain)]),
     // libfabric.
     direct("memory registration limit exceeded", &[(MrLimit, Likely)]),
+    echo(
+        "failure to post internal receive buffers",
+        &[
+            (Memlock, Possible),
+            (MrLimit, Possible),
+            (NodeMemory, Possible),
+        ],
+    ),
     // MVAPICH. Only the loop that connects every pair prints the first, long after memlock would
     // have struck.
     direct(" qp failed cannot allocate memory", &[(QpLimit, Likely)]),

@@ -6,15 +6,18 @@ use super::vocabulary::VOCABULARY;
 use crate::cause::{Cause, Confidence};
 use memchr::memmem;
 use qpguard_planner::text;
+use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::ops::Range;
 
 const BLOCK: usize = 64 << 10;
 /// How far from an anchor its line is read.
 const REACH: usize = 400;
-/// What is kept of the text around a block, for the lines that belong with one in it.
+/// What is kept of the text around a block, for the lines that belong with one in it. No message is
+/// read further back than the line before its own, or further on than eight lines or our own fix.
 const BEHIND: usize = 2 * REACH;
 const AHEAD: usize = 10 * REACH;
+const REMEMBERED: usize = 8;
 /// The most that a quote has of its line.
 const QUOTED: usize = 180;
 
@@ -35,8 +38,15 @@ pub struct Sighting {
     pub fix: Option<String>,
 }
 
+/// A line that was read lately. A library that retries prints the same few for ever.
+struct Repeat {
+    body: Vec<u8>,
+    sighting: usize,
+}
+
 #[derive(Default)]
 pub struct Scanner {
+    repeats: VecDeque<Repeat>,
     /// In the order of their first lines.
     pub(super) sightings: Vec<Sighting>,
     /// The last word on each point, but the lowest limit.
@@ -91,15 +101,20 @@ impl Scanner {
 
     /// Returns where the message ends. The lines before `unread_from` have been counted.
     fn read_message(&mut self, text: &[u8], line: &Range<usize>, unread_from: usize) -> usize {
+        let body = without_stamps(&text[line.clone()]);
+        if let Some(repeat) = self.repeats.iter().find(|repeat| repeat.body == body) {
+            self.sightings[repeat.sighting].count += 1;
+            return line.end;
+        }
         let mut facts = line::read(&text[line.clone()]);
         self.note(facts.setting);
+        let is_whole = is_whole(&facts);
         let mut message = line.clone();
-        if !facts.is_harmless && !is_whole(&facts) {
-            let wider = with_continuations(text, line, unread_from);
-            let joined = line::read(&text[wider.clone()]);
-            if joined.event.is_some() && joined.event != facts.event {
-                (facts, message) = (joined, wider);
-            }
+        if !facts.is_harmless
+            && !is_whole
+            && let Some(joined) = read_joined(text, line, unread_from, &facts)
+        {
+            (facts, message) = joined;
         }
         let Some(mut event) = facts.event else {
             return line.end;
@@ -109,7 +124,14 @@ impl Scanner {
         {
             failure.errno = errno_further_down(text, message.end);
         }
-        self.add(Kind::Event(event), &text[message.clone()], None);
+        let sighting = self.add(Kind::Event(event), &text[message.clone()], None);
+        if is_whole && !body.is_empty() {
+            self.repeats.truncate(REMEMBERED - 1);
+            self.repeats.push_front(Repeat {
+                body: body.to_vec(),
+                sighting,
+            });
+        }
         message.end
     }
 
@@ -145,10 +167,11 @@ impl Scanner {
         known.memlock = limits.min_by_key(|limit| limit.soft.unwrap_or(u64::MAX));
     }
 
-    fn add(&mut self, kind: Kind, line: &[u8], fix: Option<&[u8]>) {
-        if let Some(sighting) = self.sightings.iter_mut().find(|known| known.kind == kind) {
-            sighting.count += 1;
-            return;
+    /// Returns the sighting's place.
+    fn add(&mut self, kind: Kind, line: &[u8], fix: Option<&[u8]>) -> usize {
+        if let Some(place) = self.sightings.iter().position(|known| known.kind == kind) {
+            self.sightings[place].count += 1;
+            return place;
         }
         self.sightings.push(Sighting {
             kind,
@@ -156,7 +179,18 @@ impl Scanner {
             first_line: quote(line),
             fix: fix.map(|fix| text::printable(&String::from_utf8_lossy(fix))),
         });
+        self.sightings.len() - 1
     }
+}
+
+/// Without the times and process ids that libraries put first, in square brackets.
+fn without_stamps(mut line: &[u8]) -> &[u8] {
+    while line.starts_with(b"[")
+        && let Some(end) = memchr::memchr(b']', line)
+    {
+        line = line[end + 1..].trim_ascii_start();
+    }
+    line
 }
 
 /// Whether more of the message could tell nothing more.
@@ -255,21 +289,35 @@ fn without_quote_marks(line: &[u8]) -> &[u8] {
     &line[marks.count()..]
 }
 
-/// The line with those neighbours that may be parts of it, as when a mailer has wrapped it.
-fn with_continuations(text: &[u8], line: &Range<usize>, unread_from: usize) -> Range<usize> {
+/// Reads a line together with those neighbours that may be parts of it, as when a mailer has wrapped
+/// it. None if they add nothing to its own facts.
+fn read_joined(
+    text: &[u8],
+    line: &Range<usize>,
+    unread_from: usize,
+    own: &Facts,
+) -> Option<(Facts, Range<usize>)> {
     let starts_a_record =
         |line: &Range<usize>| without_quote_marks(&text[line.clone()]).starts_with(b"[");
-    let says_nothing = |line: &Range<usize>| line::read(&text[line.clone()]).event.is_none();
-    let mut wider = line.clone();
-    let before = line_before(text, line.start);
-    if before.start >= unread_from && !starts_a_record(line) && says_nothing(&before) {
-        wider.start = before.start;
+    let (before, after) = (line_before(text, line.start), line_after(text, line.end));
+    let mut neighbours = [
+        Some(before).filter(|before| before.start >= unread_from && !starts_a_record(line)),
+        Some(after).filter(|after| !starts_a_record(after)),
+    ];
+    let read_with = |[before, after]: &[Option<Range<usize>>; 2]| {
+        let joined = before.as_ref().unwrap_or(line).start..after.as_ref().unwrap_or(line).end;
+        if joined == *line {
+            return None;
+        }
+        let facts = line::read(&text[joined.clone()]);
+        (facts.event.is_some() && facts.event != own.event).then_some((facts, joined))
+    };
+    // Most lines end here, at the cost of one more reading.
+    read_with(&neighbours)?;
+    for neighbour in &mut neighbours {
+        neighbour.take_if(|other| line::read(&text[other.clone()]).event.is_some());
     }
-    let after = line_after(text, line.end);
-    if !starts_a_record(&after) && says_nothing(&after) {
-        wider.end = after.end;
-    }
-    wider
+    read_with(&neighbours)
 }
 
 /// Open MPI's help texts give the error in a field of its own, some lines down.

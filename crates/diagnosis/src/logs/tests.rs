@@ -188,9 +188,24 @@ fn failures_of_other_things_are_passed_over() {
         "mlx5_core 0000:3b:00.0: ACCESS_REG(0x805) op_mod(0x1) failed, status bad parameter(0x3)",
         "Creating the QP for step 4\n[12:00] relative error 1e-9",
         "max locked memory (kbytes, -l) 64",
+        "Creating QP 12 of 64: ok, error count 0\nqp create test: 0 failures",
+        "Creating QP with mtu 4096\ntotal energy error 1e-9",
+        "cannot open device /dev/nvidia0",
+        "oom_kill 0\nCUDA out of memory. Killing worker 3",
+        "[cm_qp_conn_create] Failed to modify QP to RTR",
     ] {
         assert_eq!(ids(log), [""; 0], "{log}");
     }
+}
+
+#[test]
+fn neither_a_hosts_name_nor_a_harmless_warning_hides_a_failure() {
+    let expected = ids(UCX_CQ);
+    assert_eq!(ids(&UCX_CQ.replace("n1", "gpu-query-1")), expected);
+    assert_eq!(
+        ids(&format!("there are no active ports detected\n{UCX_CQ}")),
+        expected
+    );
 }
 
 #[test]

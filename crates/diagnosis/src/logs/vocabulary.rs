@@ -22,7 +22,7 @@ pub enum Term {
     Call(Attempt),
     Making,
     Failing,
-    /// Work on an object that exists already.
+    /// Work on an object that exists already. It counts only right before one.
     OtherWork,
     /// The library goes on, or the line is only for debugging.
     Harmless,
@@ -43,7 +43,8 @@ const CQ: Attempt = Attempt::Cq { entries: None };
 const SRQ: Attempt = Attempt::Srq(None);
 const MEMORY: Attempt = Attempt::Memory { bytes: 0 };
 
-/// Each row's spellings are set apart by `|`.
+/// Each row's spellings are set apart by `|`. A row that is continued ends its line with the last
+/// spelling's own space, and begins the next with `|`.
 const TERMS: &[(Term, &str)] = &[
     (
         Term::Object(QP),
@@ -65,7 +66,7 @@ const TERMS: &[(Term, &str)] = &[
     (Term::Object(Attempt::Uar), " uar | qp uar "),
     (
         Term::Call(Attempt::OpenDevice),
-        " open device | open hca | open the hca ",
+        " ibv open device | unable to open device | open hca | open the hca ",
     ),
     (
         Term::Call(Attempt::Endpoint),
@@ -81,11 +82,12 @@ const TERMS: &[(Term, &str)] = &[
     ),
     (
         Term::Failing,
-        " fail| unable | cannot | can t | couldn t | could not | error ",
+        " failed | fail to | failure | unable | cannot | can t | couldn t | could not | ucx error \
+         | error creating | error in creating | error allocating | error registering ",
     ),
     (
         Term::OtherWork,
-        " modify | destroy | query | poll cq | post send | post recv | dereg| resize | notify | rtr | rts ",
+        " modify | destroy | query | poll | post | dereg| resize | notify ",
     ),
     (
         Term::Harmless,
@@ -190,7 +192,7 @@ const BEFORE_AN_ERRNO: [&str; 7] = [
 const ANCHORS: &str = " qp | qps |qpair|qpguard| dct | dci | cq |opencq| srq | rmp | xrq | mr | umem | mkey| uar | pd | ah \
     |queue|registr|register|region|ibgda|open device| hca |endpoint|fi enable|ep enable|ofi poll|channel|memlock|locked\
     |oom kill|of memory|open files|context|ipath| hfi|nic unit|active port|reconfigur|remote ep|remote proto|transport\
-    |recv work|selected pml|le resources|le exhaustion|map count|mmap|cxil|port error|can be open";
+    |recv work|selected pml|le resources|le exhaustion|map count|mmap|cxil|port error|can be open|internal receive";
 
 pub struct Vocabulary {
     pub anchors: AhoCorasick,

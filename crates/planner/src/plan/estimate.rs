@@ -1,7 +1,7 @@
 //! What a configuration would cost a job, and what of that is held against the limits.
 
 use super::outcome::Estimate;
-use crate::amounts::{Amounts, Resource};
+use crate::amounts::Amounts;
 use crate::layout::Shape;
 use crate::pinning;
 use crate::stack::{Configuration, JobFacts, Offer, Stack};
@@ -76,20 +76,25 @@ impl<'a> Estimator<'a> {
     }
 
     fn room_under_memlock(&self, configuration: &Configuration) -> u64 {
-        if self.as_it_is.fits_in(Resource::Locked, self.limits) {
+        if self.as_it_is.locked <= self.limits.locked {
             return 0;
         }
-        pinning::room_for_messages(configuration, self.facts, self.limits.locked)
+        self.room_for_messages(configuration, self.limits.locked)
     }
 
     /// On the fullest node.
     fn room_in_budget(&self, configuration: &Configuration) -> u64 {
         let mut for_a_rank = configuration.unbounded_memory;
-        let is_over = !self.as_it_is.fits_in(Resource::Memory, self.limits);
-        if is_over && configuration.is_over_ucx() {
-            for_a_rank += pinning::room_for_messages(configuration, self.facts, self.limits.memory);
+        if self.as_it_is.memory > self.limits.memory && configuration.is_over_ucx() {
+            for_a_rank += self.room_for_messages(configuration, self.limits.memory);
         }
         let most_local = self.shapes.iter().map(|shape| shape.local).max();
         for_a_rank.saturating_mul(most_local.unwrap_or(0))
+    }
+
+    fn room_for_messages(&self, configuration: &Configuration, limit: u64) -> u64 {
+        let room =
+            |shape: &Shape| pinning::room_for_messages(configuration, self.facts, *shape, limit);
+        self.shapes.iter().map(room).max().unwrap_or(0)
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::amounts::{Amounts, Resource};
 use crate::job::Unreached;
+use crate::pinning;
 use crate::settings::JobSettings;
 use crate::stack::{Configuration, Hazard};
 use crate::transport::Transport;
@@ -99,6 +100,10 @@ impl Plan {
         if chosen != Transport::Auto {
             return Some(chosen);
         }
+        // Only its messages are to be copied, and it is small enough for RC.
+        if stack.after().configuration.most_ranks.is_some() {
+            return Some(Transport::Rc);
+        }
         // The library was to pick between these two.
         match self.dc_that_fits() {
             Some(dc) if !dc.may_lose_adapter => Some(Transport::Dc),
@@ -124,7 +129,10 @@ impl Plan {
 
     /// Whether no stack can even start under the memlock limit.
     pub(super) fn cannot_start(&self) -> bool {
-        let is_over = |stack: &StackPlan| stack.after().least_locked > self.limits.locked;
+        let is_over = |stack: &StackPlan| {
+            let after = stack.after();
+            pinning::cannot_start(&after.configuration, after.least_locked, self.limits.locked)
+        };
         !self.stacks.is_empty() && self.stacks.iter().all(is_over)
     }
 

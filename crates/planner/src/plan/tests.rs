@@ -204,10 +204,34 @@ fn a_memlock_limit_changes_a_job_only_if_no_node_could_help_itself() {
     };
     const COPYING: &str = "UCX_MAX_RNDV_RAILS=0 UCX_ZCOPY_THRESH=inf";
     // It might work as it is, so it is never slowed.
-    assert_eq!(under(56, 140), "");
+    assert_eq!(under(56, 128), "");
     assert_eq!(under(16, 64), "");
     assert_eq!(under(56, 64), COPYING);
     assert_eq!(under(224, 8), format!("UCX_NUM_EPS=257 {COPYING}"));
     // Nothing can help.
     assert_eq!(under(224, 1), "");
+}
+
+#[test]
+fn a_job_on_one_node_or_over_tcp_never_has_its_messages_copied() {
+    for (ranks, setting) in [(28, ""), (56, "UCX_NET_DEVICES=eth0")] {
+        let mut test = cluster(ranks, 262_144).with(setting);
+        test.fabric.limits.locked = 32 << 20;
+        assert_eq!(settings(&plan_for(&test, &over("ucx@1.13"))), "");
+    }
+}
+
+#[test]
+fn a_job_that_keeps_rc_and_copies_is_asked_for_with_rc() {
+    let mut test = cluster(112, 262_144);
+    test.fabric.limits.locked = 200 << 20;
+    let plan = plan_for(&test, &over("ucx@1.18"));
+    assert_eq!(plan.transport_to_ask_for(), Some(Transport::Rc));
+}
+
+#[test]
+fn a_stack_with_no_remedy_that_may_still_start_is_warned_of() {
+    let mut test = cluster(56, 262_144);
+    test.fabric.limits.locked = 8 << 20;
+    assert!(plan_for(&test, &over("mvapich2")).is_unfit());
 }

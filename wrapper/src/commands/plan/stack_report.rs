@@ -75,6 +75,17 @@ impl StackReport<'_> {
                 &format!("queued sends have no bound, and could take {unbounded}"),
             );
         }
+        let for_messages = estimate
+            .allowance
+            .locked
+            .saturating_sub(estimate.least_locked);
+        if for_messages > 0 && !estimate.allowance.fits_in(Resource::Locked, self.limits()) {
+            let room = bytes(for_messages);
+            text += &row(
+                "but",
+                &format!("a rank's own messages could take {room} more"),
+            );
+        }
         let largest = match self.largest_job(estimate, on_node) {
             0 => "none at this many ranks a node".into(),
             MOST_RANKS.. => "any size".into(),
@@ -124,6 +135,11 @@ impl StackReport<'_> {
         text
     }
 
+    fn fits(&self, estimate: &Estimate) -> bool {
+        let mut shortages = self.findings.on_node.of_stack(self.plan.stack);
+        estimate.fits(self.limits()) && !shortages.any(|shortage| shortage.is_hopeless)
+    }
+
     fn limits(&self) -> Amounts {
         self.findings.plan.limits
     }
@@ -163,11 +179,7 @@ impl StackReport<'_> {
             } else {
                 format!("--transport {}", way.transport.name())
             };
-            let fits = if other.fits(self.limits()) {
-                "yes"
-            } else {
-                "no "
-            };
+            let fits = if self.fits(other) { "yes" } else { "no " };
             let (qps, memory) = (count(other.demand.qps), bytes(other.demand.memory));
             rows += &format!(
                 "  {how:<22}{qps:>12}{memory:>12}  {fits}   {}: {}\n",
@@ -209,7 +221,7 @@ impl StackReport<'_> {
             "memory_bytes_per_node": on_node.amounts.memory,
             "memory_bytes_per_rank": on_node.amounts.memory / self.findings.shape.local,
             "uars_per_node": on_node.uars,
-            "fits": estimate.fits(self.limits()) && (on_node.amounts.fits(self.limits()) || *estimate != self.plan.before),
+            "fits": self.fits(estimate) && (on_node.amounts.fits(self.limits()) || *estimate != self.plan.before),
             "largest_job_ranks": self.largest_job(estimate, on_node).min(MOST_RANKS),
             "drawback": way.drawback,
             "env": variables_as_json(&way.variables),

@@ -131,7 +131,7 @@ fn available(list: Option<&str>, facts: &JobFacts) -> Allowed {
 }
 
 fn as_it_is(list: Option<&str>, facts: &JobFacts) -> Configuration {
-    if !Allowed::by(list).has_any() {
+    if !Allowed::by(list).has_any() || settings::names_no_adapter(facts) {
         return Configuration::without_qps("no RDMA transport");
     }
     let allowed = available(list, facts);

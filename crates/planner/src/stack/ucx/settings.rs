@@ -2,6 +2,7 @@
 
 use crate::program::Mpi;
 use crate::stack::facts::JobFacts;
+use crate::user_settings::unquoted;
 use crate::version::Version;
 
 pub const TLS: &str = "UCX_TLS";
@@ -107,6 +108,17 @@ pub fn most_lanes(facts: &JobFacts) -> u64 {
     let for_large = either(RENDEZVOUS_RAILS, "UCX_MAX_RNDV_LANES").unwrap_or(2);
     let for_small = either("UCX_MAX_EAGER_RAILS", "UCX_MAX_EAGER_LANES").unwrap_or(1);
     for_large.max(for_small).clamp(1, ALL)
+}
+
+/// Whether the user has kept UCX to network interfaces, such as `eth0`, and so to TCP.
+pub fn names_no_adapter(facts: &JobFacts) -> bool {
+    let Some(list) = value(facts, DEVICES).map(unquoted) else {
+        return false;
+    };
+    // An adapter is named with its port, though newer releases also take its name alone.
+    let may_be_adapter =
+        |name: &str| name.contains([':', '^', '*']) || name == "all" || name.starts_with("mlx");
+    !list.split(',').map(str::trim).any(may_be_adapter)
 }
 
 /// The adapters that each rank opens.
