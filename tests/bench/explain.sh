@@ -23,6 +23,6 @@ measure() {
         awk -v every=$every -v keys=$keys '{ printf "explain, 1 GB with an error in %d lines: %.2f s, %.2f of grep for %s (%.2f s)\n",
           every, $1 / 1e6, $1 / $2, keys, $2 / 1e6 }'
     done
-    /usr/bin/time -f '%M KiB' qpguard explain log 2>&1 >/dev/null
+    echo "it took $(/usr/bin/time -f %M qpguard explain log 2>&1 >/dev/null) KiB"
   done
 }

@@ -124,7 +124,7 @@ test_locked_memory_other_queues_and_keys() {
 
 test_locked_memory_other_queues_and_keys_with_the_current_ucx() {
   # needs: slow mpich
-  other_limits_are_cured mpich5 "$LAB/mpich/alltoall" 34
+  other_limits_are_cured mpich5 "$LAB/mpich/alltoall" 60
 }
 
 test_doorbell_pages() {

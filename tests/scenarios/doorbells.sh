@@ -5,6 +5,7 @@
 # no page may go on without the adapter.
 starts() {
   JOB_TIMEOUT=${STARTS_TIMEOUT:-60} run "$@"
+  # shellcheck disable=SC2154 # `run` sets it
   ((status == 0)) && grep -q 'alltoall ok' "$STDOUT" && ! grep -q 'UCX  ERROR' "$STDOUT" "$STDERR" &&
     (($(mlx5-control accounts | jq --slurp 'map(select(.node == "n1").peak.dct) | add') >= RANKS))
 }

@@ -8,6 +8,7 @@ LARGE=262144
 # cannot_finish COMMAND...: out of locked memory, UCX may die, or print errors for ever.
 cannot_finish() {
   JOB_TIMEOUT=10 run "$@"
+  # shellcheck disable=SC2154 # `run` sets it
   holds "$status != 0"
   grep -q 'Cannot allocate memory' "$STDOUT" "$STDERR" || fail 'nothing was refused'
   if grep -q ' ok' "$STDOUT"; then fail 'the job finished'; fi

@@ -75,7 +75,8 @@ fn pool(buffers: u64, buffers_in_chunk: u64, buffer_bytes: u64) -> u64 {
     buffers.div_ceil(chunk_bytes / buffer_bytes) * chunk_bytes
 }
 
-/// From 1.18 UCX registers a buffer twice on mlx5, once with relaxed ordering.
+/// From 1.18 UCX registers a buffer twice on mlx5 where it uses PCIe's relaxed ordering. That depends
+/// on the CPU, which may differ between nodes, so the costlier case is planned.
 pub fn times_pinned(facts: &JobFacts) -> u64 {
     let may_be_mlx5 = matches!(facts.fabric.driver, Some(Driver::Mlx5) | None);
     if may_be_mlx5 && !settings::is_before(facts, 18) {
