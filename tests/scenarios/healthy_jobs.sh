@@ -148,7 +148,7 @@ test_a_worker_of_torchrun_inside_srun_is_counted_as_its_own_job_and_rank() {
   succeeds qpguard --strict verbs rc 2 run 'qpguard status --json'
   stdout_has '"torchrun-'
   succeeds qpguard verbs rc 9
-  stderr_has '[qp-limit]' '(rank 11,' '--stack nccl'
+  stderr_has '[qp-limit]' '(rank 11,' 'set `NCCL_'
   stderr_lacks 'did not see MPI start' mpirun
 }
 

@@ -207,8 +207,10 @@ test_plan_takes_the_limits_as_options() {
   json_is '[.verdict, .limit.memlock_bytes, .limit.uars]' '["changed", 67108864, 20]'
   json_is '[.before.uars_per_node, .after.uars_per_node, .env.MLX5_SHUT_UP_BF]' '[24, 16, "1"]'
   json_is '.after.memory_bytes_per_rank < 32 * 1048576 and .before.memory_bytes_per_rank > 64 * 1048576' true
-  exits 1 "${plan[@]}" --memlock 1M
+  exits 1 "${plan[@]}" --memlock 64K
+  exits 2 "${plan[@]}" --memlock 8388608
+  stderr_has 'a size with its unit'
   exits 1 "${plan[@]}" --uars 7
-  succeeds "${plan[@]}" --memlock 1G --uars 512
+  succeeds "${plan[@]}" --memlock unlimited --uars 512
   json_is '[.verdict, .env]' '["fits", {}]'
 }

@@ -67,8 +67,8 @@ pub struct Options {
     #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
     pub max_memory: Option<u64>,
 
-    /// The most that a rank may lock, such as 64M [default: its hard `ulimit -l`]
-    #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
+    /// The most that a rank may lock, such as 64M or `unlimited` [default: its hard `ulimit -l`]
+    #[arg(long, value_name = "SIZE", value_parser = values::memlock, allow_hyphen_values = true)]
     pub memlock: Option<u64>,
 
     /// The doorbell pages (UARs) that the job may take on an mlx5 adapter [default: all that it has]

@@ -1,6 +1,7 @@
 //! The values of options, as people type them.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use qpguard_planner::amounts::UNLIMITED;
 use qpguard_planner::text;
 use qpguard_planner::transport::Transport;
 
@@ -14,6 +15,8 @@ pub enum BadValue {
     Count { most: u64 },
     #[error("expected a size from 1MiB to 1024TiB, such as 4G or 512MiB")]
     Size,
+    #[error("expected `unlimited`, or a size with its unit, such as 64M; `ulimit -l` counts in K")]
+    Memlock,
     #[error("expected a transport")]
     Transport,
 }
@@ -28,6 +31,22 @@ pub fn count(most: u64) -> impl Fn(&str) -> Result<u64, BadValue> + Clone {
 
 /// `4G`, `4GB`, `4 GiB` and `4096m` are the same, as they are to Slurm and UCX.
 pub fn size(typed: &str) -> Result<u64, BadValue> {
+    // A plain `4` surely lacks its unit.
+    size_from(1 << 20, typed)
+}
+
+/// A plain number could be in `ulimit`'s unit or in systemd's.
+pub fn memlock(typed: &str) -> Result<u64, BadValue> {
+    if typed.trim().eq_ignore_ascii_case("unlimited") {
+        return Ok(UNLIMITED);
+    }
+    if !typed.contains(char::is_alphabetic) {
+        return Err(BadValue::Memlock);
+    }
+    size_from(1, typed).map_err(|_| BadValue::Memlock)
+}
+
+fn size_from(least: u64, typed: &str) -> Result<u64, BadValue> {
     // The library knows no thousands separators. We take them only between thousands, since `1,5G`
     // may mean one and a half.
     let typed = typed.trim();
@@ -40,8 +59,7 @@ pub fn size(typed: &str) -> Result<u64, BadValue> {
         .with_binary()
         .parse_size(format!("{whole}{rest}"))
     {
-        // A plain `4` surely lacks its unit.
-        Ok(bytes) if (1 << 20..=1 << 50).contains(&bytes) && !is_exponent => Ok(bytes),
+        Ok(bytes) if (least..=1 << 50).contains(&bytes) && !is_exponent => Ok(bytes),
         _ => Err(BadValue::Size),
     }
 }

@@ -11,6 +11,7 @@ use qpguard_planner::job::Job;
 use qpguard_planner::launcher::Launch;
 use qpguard_planner::layout::Layout;
 use qpguard_planner::nccl::{self, NcclPlan};
+use qpguard_planner::nccl_library::NcclLibrary;
 use qpguard_planner::node_plan::{self, NodePlan};
 use qpguard_planner::plan::{self, Estimate, Plan, Request};
 use qpguard_planner::program::Program;
@@ -123,7 +124,11 @@ impl<'a> FailedJob<'a> {
         let on_node = node_plan::plan(request, &job_wide, shape);
         let node_local = on_node.settings();
         let mut planned = job_wide.variables().iter().chain(node_local.variables());
-        let nccl = self.program.nccl();
+        let mut nccl = self.program.nccl();
+        // PyTorch has it linked in.
+        if !self.launch.launcher.starts_mpi() {
+            nccl = nccl.or(Some(NcclLibrary::Nccl));
+        }
         Some(Outcome {
             sets_more: planned.any(|variable| !self.start.outer.variables.contains(variable)),
             nccl: nccl.map(|library| nccl::plan(library, shape, &request.facts())),

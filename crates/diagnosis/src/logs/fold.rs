@@ -1,6 +1,7 @@
 //! *Folded* text is in lower case, with a space for each byte that is no letter or digit. So
 //! `ibv_create_qp()` and `CREATE_QP` both hold the words `create qp`.
 
+use std::borrow::Cow;
 use wide::u8x16;
 
 const LANES: usize = 16;
@@ -29,10 +30,19 @@ pub fn fold_into(folded: &mut Vec<u8>, text: &[u8]) {
     folded.truncate(text.len());
 }
 
+/// Without a terminal's colour codes, whose last letter would join the next word.
+pub fn without_colours(text: &[u8]) -> Cow<'_, [u8]> {
+    const ESCAPE: u8 = 0x1b;
+    if memchr::memchr(ESCAPE, text).is_none() {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(anstream::adapter::strip_bytes(text).into_vec())
+}
+
 /// Folded, with one space between the words and at each end.
 pub fn words(text: &[u8]) -> Vec<u8> {
     let mut words = Vec::with_capacity(text.len() + 2 * LANES);
-    fold_into(&mut words, text);
+    fold_into(&mut words, &without_colours(text));
     words.insert(0, b' ');
     words.push(b' ');
     words.dedup_by(|byte, previous| *byte == b' ' && *previous == b' ');
@@ -45,7 +55,7 @@ mod tests {
 
     #[test]
     fn only_letters_digits_and_the_less_than_sign_are_kept() {
-        let every_byte: Vec<u8> = (0..=u8::MAX).collect();
+        let every_byte: Vec<u8> = (b' '..=u8::MAX).collect();
         let letters = "abcdefghijklmnopqrstuvwxyz";
         assert_eq!(
             words(&every_byte),

@@ -214,7 +214,8 @@ fn kind_of_ours(message: &[u8]) -> Option<Kind> {
 
 /// In one line, and short. A long one loses its start, which is mostly times and process ids.
 fn quote(line: &[u8]) -> String {
-    let line = String::from_utf8_lossy(line);
+    let line = fold::without_colours(line);
+    let line = String::from_utf8_lossy(&line);
     let words = line
         .split_whitespace()
         .filter(|word| !word.trim_matches('>').is_empty());

@@ -209,6 +209,15 @@ fn neither_a_hosts_name_nor_a_harmless_warning_hides_a_failure() {
 }
 
 #[test]
+fn colour_codes_change_nothing() {
+    let coloured = "\x1b[1;31mUnable\x1b[0m to \x1b[1mcreate QP\x1b[0m";
+    assert_eq!(
+        explain(coloured.as_bytes()),
+        explain(b"Unable to create QP")
+    );
+}
+
+#[test]
 fn the_fix_never_advises_what_the_job_does_or_cannot_do() {
     let fix = |log: &str| explain(log.as_bytes()).swap_remove(0).fix;
     assert!(fix(OPENIB).starts_with("run the job as `mpirun qpguard ./app`"));

@@ -176,9 +176,13 @@ fn wrapper_options(
     if plan.is_changed_for(Resource::Memory) {
         budget = budget.or(Some(plan.limits.memory >> 20 << 20));
     }
-    words.extend(budget.map(|size| size_option("max-memory", size)));
+    match budget {
+        Some(size) if size % (1 << 20) == 0 => words.push(format!("--max-memory={}M", size >> 20)),
+        Some(size) => words.push(format!("--max-memory={size}")),
+        None => {}
+    }
     if plan.is_changed_for(Resource::Locked) {
-        words.push(size_option("memlock", plan.limits.locked));
+        words.push(format!("--memlock={}K", plan.limits.locked >> 10));
     }
     if let Some(quota) = options.quota {
         words.push(format!("--quota={quota}"));
@@ -195,11 +199,4 @@ fn wrapper_options(
         words.push(format!("--transport={}", transport.name()));
     }
     words
-}
-
-fn size_option(name: &str, bytes: u64) -> String {
-    if bytes.is_multiple_of(1 << 20) {
-        return format!("--{name}={}M", bytes >> 20);
-    }
-    format!("--{name}={bytes}")
 }
