@@ -91,13 +91,13 @@ test_queue_pairs_without_devx_netlink_or_dc() {
   queue_pairs_are_cured_without 21 mpich alltoall.mpich
 }
 
+# needs: slow mpich
 test_queue_pairs_at_any_limit_status_and_kernel_with_the_current_ucx() {
-  # needs: slow mpich
   queue_pairs_are_cured 22 mpich5 "$LAB/mpich/alltoall"
 }
 
+# needs: slow mpich
 test_queue_pairs_without_devx_netlink_or_dc_with_the_current_ucx() {
-  # needs: slow mpich
   queue_pairs_are_cured_without 21 mpich5 "$LAB/mpich/alltoall"
 }
 
@@ -122,8 +122,8 @@ test_locked_memory_other_queues_and_keys() {
   other_limits_are_cured mpich alltoall.mpich 18
 }
 
+# needs: slow mpich
 test_locked_memory_other_queues_and_keys_with_the_current_ucx() {
-  # needs: slow mpich
   other_limits_are_cured mpich5 "$LAB/mpich/alltoall" 60
 }
 
@@ -134,8 +134,8 @@ test_doorbell_pages() {
   done
 }
 
+# needs: slow mpich
 test_doorbell_pages_with_the_current_ucx() {
-  # needs: slow mpich
   local fabric
   for fabric in uars=13 'uars=13 netlink=0' 'uars=13 kernel=515' 'uars=36 kernel=504'; do
     is_cured uar "$fabric" mpich5 n1:4,n2:4 "$LAB/mpich/alltoall"
@@ -143,8 +143,8 @@ test_doorbell_pages_with_the_current_ucx() {
 }
 
 # The log of such a job has nothing to explain, since UCX drops the adapter in silence and may finish over TCP.
+# needs: mpich
 test_an_open_that_gets_no_doorbell_pages() {
-  # needs: mpich
   mlx5_fabric uars=20 kernel=504
   dies_under_qpguard uar mpich n1:4,n2:4 qpguard --mode observe alltoall.mpich
   printed_fix_cures mpich n1:4,n2:4
@@ -209,8 +209,8 @@ test_messages_that_exceed_the_memlock_limit_are_copied() {
   printed_fix_cures openmpi n1:1,n2:1
 }
 
+# needs: mpich
 test_a_cache_that_takes_all_the_keys_is_bounded() {
-  # needs: mpich
   use_ucx
   is_cured mr-limit mkeys=100 openmpi n1:1,n2:1 fresh-buffers.openmpi 100
   is_cured mr-limit mkeys=100 mpich5 n1:1,n2:1 "$LAB/mpich/fresh-buffers" 100

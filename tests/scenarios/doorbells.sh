@@ -43,8 +43,8 @@ test_four_times_as_many_ranks_start_on_an_old_kernel() {
   stderr_has 'MLX5_TOTAL_UUARS=2 MLX5_NUM_LOW_LAT_UUARS=0'
 }
 
+# needs: mpich
 test_more_ranks_start_with_the_current_ucx() {
-  # needs: mpich
   more_ranks_start uars=28 7 11 mpich5 "$LAB/mpich/alltoall"
   stderr_has UCX_IB_MMIO_MODE=db
   more_ranks_start 'uars=39 kernel=504' 3 15 mpich5 "$LAB/mpich/alltoall"

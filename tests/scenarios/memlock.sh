@@ -40,8 +40,8 @@ test_a_job_that_hangs_under_64_mib_finishes() {
   rescued_at_64_mib openmpi alltoall.openmpi
 }
 
+# needs: openmpi mpich
 test_a_job_on_the_current_ucx_that_hangs_under_64_mib_finishes() {
-  # needs: openmpi mpich
   rescued_at_64_mib mpich5 "$LAB/mpich/alltoall"
   rescued_at_64_mib openmpi5 "$LAB/openmpi/alltoall"
 }
@@ -60,8 +60,8 @@ rescued_by_copying() {
   is_carried_by "$2"
 }
 
+# needs: mpich
 test_the_lowest_limits_take_copied_messages_and_then_dc() {
-  # needs: mpich
   use_ucx
   rescued_by_copying 8 rc openmpi alltoall.openmpi
   rescued_by_copying 4 dc openmpi alltoall.openmpi
@@ -69,8 +69,8 @@ test_the_lowest_limits_take_copied_messages_and_then_dc() {
   rescued_by_copying 5 dc mpich5 "$LAB/mpich/alltoall"
 }
 
+# needs: slow alone
 test_the_shortest_queues_carry_a_job_with_more_peers_than_they_have_places() {
-  # needs: slow alone
   use_ucx
   mlx5_fabric memlock=$((8 * MIB))
   JOB_TIMEOUT=300 finishes_cleanly openmpi "$(even_hosts 10 4)" qpguard alltoall.openmpi 20000
@@ -86,8 +86,8 @@ cache_is_bounded() {
   finishes_cleanly "$1" n1:1,n2:1 qpguard "$2" 48
 }
 
+# needs: mpich
 test_buffers_that_a_program_has_sent_from_do_not_fill_the_limit() {
-  # needs: mpich
   use_ucx
   cache_is_bounded openmpi fresh-buffers.openmpi
   cache_is_bounded mpich5 "$LAB/mpich/fresh-buffers"
@@ -110,8 +110,8 @@ one_low_node() {
   is_carried_by rc
 }
 
+# needs: mpich
 test_one_low_node_gets_only_what_it_can_set_alone() {
-  # needs: mpich
   use_ucx
   one_low_node openmpi alltoall.openmpi
   one_low_node mpich5 "$LAB/mpich/alltoall"
@@ -129,8 +129,8 @@ may_differ() {
   done
 }
 
+# needs: mpich
 test_nodes_may_differ_in_every_variable_that_a_node_sets() {
-  # needs: mpich
   local alone=(--rendezvous-timeout 1)
   use_ucx
   may_differ openmpi alltoall.openmpi "${alone[@]}" --memlock 4M --uars 2
@@ -139,8 +139,8 @@ test_nodes_may_differ_in_every_variable_that_a_node_sets() {
   stderr_has UCX_DC_TX_QUEUE_LEN=16 UCX_DC_NUM_DCI=2 UCX_RCACHE_MAX_SIZE MLX5_SHUT_UP_BF=1 UCX_IB_MMIO_MODE=db
 }
 
+# needs: mpich
 test_nodes_may_not_differ_in_copying_messages() {
-  # needs: mpich
   mlx5_fabric
   # shellcheck disable=SC2016 # each rank's shell expands it
   JOB_TIMEOUT=10 run mpich5 n1:1,n2:1 sh -c \

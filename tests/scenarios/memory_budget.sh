@@ -30,8 +30,8 @@ test_a_job_pins_an_eighth() {
   pins_an_eighth 4 262144 openmpi alltoall.openmpi
 }
 
+# needs: mpich alone
 test_a_job_on_the_current_ucx_pins_an_eighth() {
-  # needs: mpich alone
   pins_an_eighth 1 262144 mpich5 "$LAB/mpich/alltoall"
   pins_an_eighth 4 262144 mpich5 "$LAB/mpich/alltoall"
 }
@@ -56,8 +56,8 @@ is_left_alone() {
   holds "100 * $(pinned_on_a_node) >= 90 * $pinned && 100 * $(pinned_on_a_node) <= 110 * $pinned"
 }
 
+# needs: mpich
 test_with_room_to_spare_the_counts_are_those_without_qpguard() {
-  # needs: mpich
   is_left_alone mpich alltoall.mpich
   is_left_alone mpich5 "$LAB/mpich/alltoall"
 }

@@ -39,6 +39,11 @@ fn in_file(file: &Path, subfolder: &str, is_in_guest: bool) -> Vec<Scenario> {
     let mut scenarios: Vec<Scenario> = Vec::new();
     let mut needs = Vec::new();
     for line in fs::read_to_string(file).unwrap().lines() {
+        assert!(
+            !line.starts_with("  # needs:"),
+            "{}: `{line}` counts only above its function",
+            file.display()
+        );
         if let Some(words) = line.strip_prefix("# needs:") {
             needs.extend(words.split_whitespace().map(str::to_owned));
         } else if let Some(rest) = line.strip_prefix("test_") {
