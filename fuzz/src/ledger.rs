@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| check(bytes));
 fn check(bytes: &[u8]) {
     let file = File::from(memfd_create("ledger", MemfdFlags::empty()).unwrap());
     file.set_len(size_of::<LedgerFile>() as u64).unwrap();
-    file.write_all_at(&[b"qpguard2", bytes].concat(), 0)
+    file.write_all_at(&[b"qpguard3", bytes].concat(), 0)
         .unwrap();
     assert!(lock::try_lock(&file, Span::WholeFile));
 

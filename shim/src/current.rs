@@ -47,7 +47,7 @@ fn start() -> Option<&'static Rank> {
         .compare_exchange(ptr::null_mut(), ours, AcqRel, Acquire)
         .is_err();
     if another_thread_was_first {
-        ours.holdings.leave_ledger(&ours.member);
+        ours.holdings.leave_ledger(false);
     }
     existing().or(Some(ours))
 }

@@ -11,7 +11,7 @@ all: verbs churn shuffle pool-hazards hazard-threads hazard-fork hazard-construc
 all: weak-probe environment-watcher future-provider mock-verbs/verbs mock-verbs/regions
 all: ring.openmpi ring.mpich spawner.mpich put.openmpi one-sided.openmpi alltoall-static.mpich start-watcher
 all: alltoall-mpif.openmpi alltoall-f08.openmpi alltoall-mpif.mpich alltoall-f08.mpich
-all: fresh-buffers.openmpi profiler.so serial-mpi.so mpi-probe mpi-probe.lazy
+all: hypercube.openmpi fresh-buffers.openmpi profiler.so serial-mpi.so mpi-probe mpi-probe.lazy
 all: container-plugin.so unlinked-profiler.so hello.musl-static mpi-probe.musl weak-probe.musl
 bench: all race mock-verbs/hooks pingpong.openmpi pingpong.mpich starts-mpi.mpich empty-start.so
 

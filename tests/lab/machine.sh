@@ -46,9 +46,11 @@ fill_dev_shm() {
   fallocate --length 4k /dev/shm/filler 2>/dev/null || [[ $(stat --file-system --format %a /dev/shm) == 0 ]]
 }
 
-# Appends the system log to ./syslog.
+# Starts a real rsyslog, which appends the system log to ./syslog.
 listen_to_syslog() {
-  socat -u UNIX-RECV:/dev/log,mode=666 CREATE:syslog &
+  put /run/lab/rsyslog.conf 'module(load="imuxsock")' "*.* $PWD/syslog"
+  touch syslog
+  LD_PRELOAD='' rsyslogd -n -i NONE -f /run/lab/rsyslog.conf &
   disown
   wait_until test -S /dev/log
 }
@@ -80,4 +82,20 @@ program_linked_to() {
 on_glibc() {
   local libraries=$TOOLS/glibc-$1/x86_64-conda-linux-gnu/sysroot/lib64
   LD_PRELOAD=$2 "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries:$PWD" "${@:3}"
+}
+
+# mount_silent_folder FOLDER: a file system whose server never answers. Only real root can.
+mount_silent_folder() {
+  local server
+  mkdir "$1"
+  mknod /dev/fuse c 10 229
+  exec {server}<>/dev/fuse
+  mount --internal-only -t fuse -o "fd=$server,rootmode=40000,user_id=0,group_id=0" silent "$1"
+}
+
+# put_lammps_input FILE CELLS STEPS: a crystal of so many cells along each edge, which melts.
+put_lammps_input() {
+  put "$1" 'units lj' 'lattice fcc 0.85' "region box block 0 $2 0 $2 0 $2" 'create_box 1 box' 'create_atoms 1 box' \
+    'mass 1 1' 'velocity all create 2.5 1234 loop geom' 'pair_style lj/cut 2.5' 'pair_coeff 1 1 1 1' 'fix 1 all nve' \
+    'thermo 10' "run $3"
 }

@@ -53,3 +53,13 @@ shim_is_idle_on_musl() {
   stdout_has started libqpguard
   stderr_is_empty
 }
+
+# has_records COUNT PATH: whether there are so many lines of records in a file or a folder.
+has_records() {
+  [[ $(grep --recursive --no-filename --no-messages --exclude '.*' qpguard_record "$2" | wc -l) == "$1" ]]
+}
+
+# line_to_paste: leaves in $PASTED the words from `qpguard` on of the command that `plan` has printed.
+line_to_paste() {
+  read -r -a PASTED < <(grep -o -P '^  mpirun -n [0-9]+ \Kqpguard .*' "$STDOUT") || fail "expected a line to paste"
+}

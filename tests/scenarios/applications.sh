@@ -28,9 +28,7 @@ lammps_results() {
 }
 
 test_lammps_melts_a_crystal_over_dc() {
-  put ./melt 'units lj' 'lattice fcc 0.85' 'region box block 0 8 0 8 0 8' 'create_box 1 box' 'create_atoms 1 box' \
-    'mass 1 1' 'velocity all create 2.5 1234 loop geom' 'pair_style lj/cut 2.5' 'pair_coeff 1 1 1 1' 'fix 1 all nve' \
-    'thermo 10' 'run 30'
+  put_lammps_input ./melt 8 30
   gives_the_same_results max_qp=96 lammps_results n1:8,n2:8 lmp -in melt -log none
   holds "$(wc -l <"$STDOUT") == 5"
   is_carried_by dc

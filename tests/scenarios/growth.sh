@@ -25,18 +25,18 @@ test_deregistering_25_times_the_regions_takes_25_times_the_work() {
 test_leftover_records_are_cleared_with_a_few_system_calls_each() {
   mlx5_fabric
   mkdir -m 700 "/dev/shm/qpguard-$UID"
-  seq -f "/dev/shm/qpguard-$UID/%g.v1.record" 1000 | xargs touch
+  seq -f "/dev/shm/qpguard-$UID/%g.v2.record" 1000 | xargs touch
   local calls
-  calls=$(SLURM_JOB_ID=7777 QPGUARD_RECORD=1 system_calls qpguard verbs rc 1)
+  calls=$(SLURM_JOB_ID=7777 QPGUARD_SYSLOG=1 system_calls qpguard verbs rc 1)
   holds "$(count_files '*.record') <= 257 && $calls < 5000"
-  test -s "/dev/shm/qpguard-$UID/7777.v1.record"
+  test -s "/dev/shm/qpguard-$UID/7777.v2.record"
 }
 
 test_the_ledgers_of_many_killed_jobs_are_swept_without_listing_the_folder_for_each() {
   mlx5_fabric
-  SLURM_JOB_ID=7777 QPGUARD_RECORD=1 exits 137 qpguard verbs rc 1 signal 9
+  exits 137 qpguard verbs rc 1 signal 9
   local ledger=(/dev/shm/*/*.ledger) copy
-  for copy in {1..100}; do cp "${ledger[0]}" "/dev/shm/qpguard-$UID/$copy.v2.ledger"; done
+  for copy in {1..100}; do cp "${ledger[0]}" "/dev/shm/qpguard-$UID/$copy.v3.ledger"; done
   system_calls qpguard verbs rc 1 >/dev/null
   equal "$(count_files '*.ledger')" 0
   holds "$(grep -c ^getdents trace) < 100"

@@ -44,7 +44,7 @@ test_off_takes_back_all_that_a_hook_has_set() {
   site_file 'quota = 9'
   eval "$(SLURM_JOB_ID=1 qpguard exports)"
   succeeds printenv
-  stdout_has libqpguard QPGUARD_QUOTA QPGUARD_RECORD
+  stdout_has libqpguard QPGUARD_QUOTA QPGUARD_SYSLOG
   succeeds qpguard --mode off printenv
   stdout_lacks LD_PRELOAD QPGUARD_
 }

@@ -6,7 +6,7 @@ PACKAGES=$TARGET/../package
 # lists_everything COMMAND...
 lists_everything() {
   succeeds "$@"
-  stdout_has bin/qpguard libqpguard.so slurm/task-prolog gridengine/starter toml.example \
+  stdout_has bin/qpguard libqpguard.so slurm/task-prolog gridengine/starter toml.example alerts.yml \
     man1/qpguard-plan.1 completions/qpguard modulefiles/qpguard/ modulefiles/qpguard-on/ libexec/qpguard/spank.so
 }
 

@@ -10,7 +10,7 @@ reference_lists() {
 
 options_in_help() {
   local command
-  for command in run plan doctor explain status exports; do
+  for command in run plan doctor explain report status exports; do
     qpguard $command --help
   done | grep -oP '^ +(-., )?\K--[a-z-]+' | grep -v -x -e --help
 }

@@ -268,13 +268,13 @@ test_the_prolog_checks_and_warms_and_the_epilog_logs_and_cleans_up() {
   start_slurm_with task-prolog
   chmod 755 "$HOME"
   dies srun --uid 65534 -n1 verbs rc 6 signal 9
-  wait_until grep -q held syslog
+  wait_until grep -q qpguard_record syslog
   succeeds cat syslog
-  stdout_has 'warning qp-limit' 'job 1: [qp-limit]' 'job 1: held at most 5 queue pairs'
+  stdout_has 'warning qp-limit' '"id":"1.0"' '"cause":"qp-limit"' '"qps":{"peak":5,'
   succeeds ls /run/qpguard
   stdout_has adapters-
   wait_until are_nodes_idle 3
   succeeds on n1 find /dev/shm
   stdout_has qpguard-65534
-  stdout_lacks .ledger .note .record
+  stdout_lacks .ledger .ended .note .record
 }

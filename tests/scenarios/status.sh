@@ -32,7 +32,7 @@ test_names_from_a_ledger_stay_text() {
 test_links_and_pipes_among_the_ledgers_are_passed_over() {
   mlx5_fabric
   put_script ./set-traps 'set -e' 'cd /dev/shm' 'ln -s qpguard-0 qpguard-7' 'cd qpguard-0' \
-    'ln -s group*.ledger link.v2.ledger' 'mkfifo pipe.v2.ledger uar.v1.failures'
+    'ln -s group*.ledger link.v3.ledger' 'mkfifo pipe.v3.ledger uar.v1.failures'
   succeeds qpguard verbs rc 2 run './set-traps && timeout 20 qpguard status'
   stdout_count 1 '2 rc on'
   stdout_lacks link

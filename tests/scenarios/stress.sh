@@ -88,9 +88,9 @@ test_a_build_with_another_ledger_format_can_replace_ours_in_mid_job() {
   qpguard verbs rc 3 signal 19 rc 1 run "PATH=$HOME/old/bin:$PATH held" >first.out &
   local first=$!
   wait_until are_stopped 1 verbs
-  LC_ALL=C sed -i 's/v2[.]ledger/v9.ledger/g; s/qpguard2/qpguard9/g' "$PREFIX/bin/qpguard" "$SHIM"
+  LC_ALL=C sed -i 's/v3[.]ledger/v9.ledger/g; s/qpguard3/qpguard9/g' "$PREFIX/bin/qpguard" "$SHIM"
   succeeds qpguard verbs rc 5 run "PATH=$HOME/old/bin:$PATH held; ls /dev/shm/*"
-  stdout_has 'held rc 3' .v2.ledger .v9.ledger
+  stdout_has 'held rc 3' .v3.ledger .v9.ledger
   kill -CONT $first
   wait $first
   equal "$(xargs <first.out)" 'held rc 4 made 4'

@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use syn::visit::{self, Visit};
 
-const CRATES: [&str; 8] = [
+const CRATES: [&str; 9] = [
     "crates/planner",
     "crates/host",
     "crates/rendezvous",
+    "crates/records",
     "crates/diagnosis",
     "shim",
     "wrapper",

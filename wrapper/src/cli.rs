@@ -1,10 +1,11 @@
 //! The command line.
 
 use crate::config::layer::Layer;
+use crate::config::period::{self, Period};
 use crate::config::values::{MOST_CORES, count};
 use crate::exit;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use qpguard_host::helper::{self, Moment};
+use qpguard_host::helper::{self, Event, Moment};
 use qpguard_host::sys::stderr;
 use qpguard_planner::job::MOST_RANKS;
 use std::ffi::OsString;
@@ -39,6 +40,8 @@ pub enum Command {
     Doctor(DoctorArguments),
     /// Name the causes of the errors in a job's log or in dmesg
     Explain(ExplainArguments),
+    /// List recorded jobs: what each used, and which were changed, came near a limit or failed
+    Report(ReportArguments),
     /// Show who holds what on this node, against each limit
     Status(StatusArguments),
     /// Print what the wrapper would set, for a scheduler's hook or for preloading by hand
@@ -76,6 +79,9 @@ pub struct PlanArguments {
     #[arg(long, value_name = "H", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
     #[arg(conflicts_with = "ranks_per_node")]
     pub nodes: Option<u64>,
+    /// Predict from these records of smaller runs, in place of the worst case
+    #[arg(long, value_name = "FILE|DIR", num_args = 1..)]
+    pub from: Vec<PathBuf>,
     /// A node's hardware contexts [default: this node's]
     #[arg(long, value_name = "N", value_parser = count(MOST_CORES), allow_negative_numbers = true)]
     pub contexts: Option<u64>,
@@ -122,6 +128,49 @@ pub struct ExplainArguments {
     /// The logs of one job, plain or gzipped [default: standard input]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ReportArguments {
+    /// Only jobs that started then or later, such as 2027-01-31, "2027-01-31 14:00", today or 7d
+    #[arg(long, value_name = "TIME", value_parser = period::parse, allow_hyphen_values = true)]
+    pub since: Option<Period>,
+    /// Only jobs that started before then, or on that day
+    #[arg(long, value_name = "TIME", value_parser = period::parse, allow_hyphen_values = true)]
+    pub until: Option<Period>,
+    /// Only the jobs of these users
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub user: Vec<String>,
+    /// Only jobs of one of these sorts
+    #[arg(
+        long,
+        value_name = "SORT,...",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    pub outcome: Vec<Sort>,
+    /// Show this job in full; a scheduler's job number stands for all its launches
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+    /// Folders of records, or system logs, plain or gzipped [default: standard input]
+    #[arg(value_name = "FILE|DIR")]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Sort {
+    Unchanged,
+    Changed,
+    WouldChange,
+    Failed,
+    NearLimit,
+    Killed,
 }
 
 #[derive(Args)]
@@ -173,6 +222,23 @@ pub enum Hook {
     /// The same at a failure
     #[command(name = helper::CURE_COMMAND[1])]
     Cure(CureArguments),
+    /// The same for a job's record
+    #[command(name = helper::RECORD_COMMAND[1])]
+    Record(RecordArguments),
+}
+
+#[derive(Args)]
+pub struct RecordArguments {
+    #[arg(long)]
+    pub event: Event,
+    /// The job's
+    #[arg(long)]
+    pub ledger: PathBuf,
+    /// The rank's
+    #[arg(long)]
+    pub pid: u32,
+    /// Those that the rank has loaded
+    pub libraries: Vec<PathBuf>,
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@
 //! - `commands`: what each command reads and prints
 //! - `cli`: the command line
 //! - `cure`: the line with which a job that has failed would finish
+//! - `record`: the making of a job's record
 //! - `rank`: all that one rank is given, and the `exec` of its program
 //! - `decide`: the settings for a rank, from the planner's answers and the state of its node
 //! - `config`: the options and the site file
@@ -13,7 +14,8 @@
 //! - `detect`: which MPI library a program uses
 //! - `preload`: where the shim is, and how it gets into LD_PRELOAD
 //! - `node`: this node's adapters, and its cache
-//! - `exit`, `output` and `quote`
+//! - `record_files`: the reading of many records
+//! - `exit`, `gauge`, `input`, `output` and `quote`
 #![deny(unsafe_code)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
@@ -25,11 +27,15 @@ mod decide;
 mod detect;
 mod exit;
 mod forward;
+mod gauge;
+mod input;
 mod node;
 mod output;
 mod preload;
 mod quote;
 mod rank;
+mod record;
+mod record_files;
 
 use qpguard_host::variables;
 use std::fs::File;

@@ -13,6 +13,10 @@ pub const CURE_COMMAND: [&str; 2] = ["hook", "cure-1"];
 /// The helper gives up on that after so long.
 pub const LONGEST_SEARCH: std::time::Duration = std::time::Duration::from_secs(2);
 
+/// Those with which the shim tells of an `Event` in a job that it records. The reply is what to add
+/// to the job's summary.
+pub const RECORD_COMMAND: [&str; 2] = ["hook", "record-1"];
+
 /// The status of a rank that qpguard stops. It is that of `env` for a failure of its own.
 pub const STOPPED: u8 = 125;
 /// What a rank says that may be part of an agreement. The cause follows.
@@ -45,6 +49,36 @@ impl std::str::FromStr for Moment {
         let mut all = [Self::Mpi, Self::MpiTools, Self::Psm].into_iter();
         all.find(|moment| moment.name() == name)
             .ok_or("no such moment")
+    }
+}
+
+/// What has happened to a job on this node.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Event {
+    /// It has started MPI, or has first used an adapter.
+    Start,
+    Failure,
+    /// Its last process is exiting.
+    End,
+}
+
+impl Event {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Failure => "failure",
+            Self::End => "end",
+        }
+    }
+}
+
+impl std::str::FromStr for Event {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::Start, Self::Failure, Self::End].into_iter();
+        all.find(|event| event.name() == name)
+            .ok_or("no such event")
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which job and rank this process is, and on which node.
 
 use crate::sys::file;
-use crate::{launch, process, variables};
+use crate::{launch, process};
 use qpguard_planner::env::Env;
 use qpguard_planner::launcher::Launcher;
 use qpguard_planner::text;
@@ -13,8 +13,6 @@ pub struct Identity {
     pub rank: Option<u32>,
     /// The scheduler's job number.
     pub batch_job: Option<u64>,
-    /// Whether to keep a record of the batch job for its epilog.
-    pub is_recorded: bool,
     /// Without a launcher the "job" is the process group, whose name the next command may share.
     pub is_launched: bool,
 }
@@ -25,7 +23,7 @@ impl Identity {
         let launch_name = launcher.and_then(|launcher| launch_name(launcher, env));
         let is_launched = launch_name.is_some();
         let mut job = launch_name.unwrap_or_else(|| format!("group-{}", process::group()));
-        let batch_job = env.parse("SLURM_JOB_ID").or_else(|| env.parse("JOB_ID"));
+        let batch_job = batch_job(env);
         if let Some(number) = batch_job {
             job = batch_job_prefix(number) + &job;
         }
@@ -33,10 +31,14 @@ impl Identity {
             job,
             rank: launcher.and_then(|launcher| launcher.rank(env)),
             batch_job,
-            is_recorded: env.has(variables::RECORD),
             is_launched,
         }
     }
+}
+
+/// The scheduler's job number.
+pub fn batch_job(env: &Env) -> Option<u64> {
+    env.parse("SLURM_JOB_ID").or_else(|| env.parse("JOB_ID"))
 }
 
 /// How the names of all of a batch job's launches begin.

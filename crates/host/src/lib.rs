@@ -2,8 +2,7 @@
 //!
 //! - The node: [`sysfs`], [`cgroup`], [`limits`], [`memory`], [`netlink`], [`psm`], [`cores`] and [`process`].
 //! - libibverbs, which we never link: [`verbs`], [`symbol`] and [`objects`].
-//! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`], [`records`] and
-//!   [`failures`].
+//! - Our own files, in a user's [`folder`]: the [`ledger`], [`notes`] and [`counters`].
 //! - The job: its [`launch`], and the [`preloads`], [`mark`] and [`helper`] by which the shim and
 //!   the executable work together. A [`change`] to its variables may go through [`slurm`].
 //!
@@ -16,7 +15,7 @@
 pub mod cgroup;
 pub mod change;
 pub mod cores;
-pub mod failures;
+pub mod counters;
 pub mod folder;
 pub mod helper;
 pub mod identity;
@@ -32,7 +31,6 @@ pub mod objects;
 pub mod preloads;
 pub mod process;
 pub mod psm;
-pub mod records;
 pub mod route;
 pub mod slurm;
 #[allow(unsafe_code)]

@@ -38,12 +38,16 @@ pub fn memlock() -> Rlimit {
 
 /// The most that this process can pin once its soft limit is raised. None if nothing binds it.
 pub fn hard_memlock() -> Option<u64> {
-    let hard = memlock().hard?;
-    let status = file::read("/proc/self/status").unwrap_or_default();
-    if has_ipc_lock(&status) {
-        return None;
-    }
-    Some(hard)
+    memlock().hard.filter(|_| !may_lock_any())
+}
+
+/// The most that it can pin now.
+pub fn soft_memlock() -> Option<u64> {
+    memlock().soft.filter(|_| !may_lock_any())
+}
+
+fn may_lock_any() -> bool {
+    has_ipc_lock(&file::read("/proc/self/status").unwrap_or_default())
 }
 
 /// Raises this process's soft limit on locked memory to the hard one.

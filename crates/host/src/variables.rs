@@ -14,6 +14,7 @@ pub const QUOTA: &str = "QPGUARD_QUOTA";
 pub const POOL: &str = "QPGUARD_POOL";
 pub const WAIT: &str = "QPGUARD_WAIT";
 pub const SUMMARY: &str = "QPGUARD_SUMMARY";
+pub const RECORD: &str = "QPGUARD_RECORD";
 /// The adapter that the wrapper chose, or `spread` for the shim to choose.
 pub const ROUTE: &str = "QPGUARD_ROUTE";
 
@@ -23,8 +24,8 @@ pub const NOTICE: &str = "QPGUARD_NOTICE";
 pub const REFUSAL: &str = "QPGUARD_REFUSAL";
 /// Set where it was a scheduler's hook that preloaded the shim.
 pub const HOOKED: &str = "QPGUARD_HOOKED";
-/// Set by the schedulers' hooks: an epilog will want this job's peaks and failures.
-pub const RECORD: &str = "QPGUARD_RECORD";
+/// Set by the schedulers' hooks: the job's record goes to the system log.
+pub const SYSLOG: &str = "QPGUARD_SYSLOG";
 /// Holds the rank's mark.
 pub const WRAPPED: &str = "QPGUARD_WRAPPED";
 /// The options of a wrapper that stands before the launcher.
@@ -35,9 +36,12 @@ pub const EXECUTABLE: &str = "QPGUARD_EXECUTABLE";
 pub const PRELOADS: &str = "QPGUARD_PRELOADS";
 
 /// Those that a wrapper before the launcher sends to the ranks, besides LD_PRELOAD.
-pub const FOR_EVERY_RANK: [&str; 10] = [
-    OPTIONS, EXECUTABLE, MODE, LOG, QUOTA, POOL, WAIT, SUMMARY, ROUTE, SET_BY_US,
+pub const FOR_EVERY_RANK: [&str; 11] = [
+    OPTIONS, EXECUTABLE, MODE, LOG, QUOTA, POOL, WAIT, SUMMARY, RECORD, ROUTE, SET_BY_US,
 ];
+
+/// With either of these, a job leaves a record.
+pub const FOR_A_RECORD: [&str; 2] = [RECORD, SYSLOG];
 
 /// This process's environment.
 pub fn current() -> Env {

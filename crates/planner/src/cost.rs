@@ -1,11 +1,14 @@
 //! What a way of running a stack costs, as formulas that can be both worked out and printed.
 
 use crate::amounts::Amounts;
+use crate::job::MOST_RANKS;
 use crate::layout::Shape;
 use crate::text;
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
+/// No library has a cap on its peers that is this high.
+const MANY: u64 = MOST_RANKS;
 
 /// What a rank pays a term for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,21 +32,43 @@ pub enum Per {
 }
 
 impl Per {
-    fn count(self, shape: Shape) -> u64 {
-        let remote_peers = shape.ranks.saturating_sub(shape.local);
+    /// A rank connects to at most `most_remote` ranks on other nodes. That is no bound on those of its
+    /// own node, to all of which Open MPI connects at its start.
+    fn count(self, shape: Shape, most_remote: u64) -> u64 {
+        let remote_peers = shape.ranks.saturating_sub(shape.local).min(most_remote);
+        let all_peers = shape.ranks.min(shape.local + remote_peers);
         match self {
             Self::Rank => 1,
             Self::RemotePeer => remote_peers,
             Self::RemotePeerUpTo(cap) => remote_peers.min(cap),
-            Self::AnyRank => shape.ranks,
+            Self::AnyRank => all_peers,
             Self::Connected { most, most_local } if shape.local > most_local => {
                 remote_peers.min(most)
             }
-            Self::Connected { most, .. } => shape.ranks.min(most),
+            Self::Connected { most, .. } => all_peers.min(most),
             Self::LocalPeer => shape.local.saturating_sub(1),
-            Self::Node => shape.nodes,
+            Self::Node => shape.nodes.min(most_remote.saturating_add(1)),
             Self::LoneRank if shape.local == 1 => 1,
             Self::LoneRank => 0,
+        }
+    }
+}
+
+/// When a library connects a rank to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Connects {
+    /// Or we do not know.
+    #[default]
+    AtStart,
+    /// At the first message. This holds the value of `--peers`.
+    OnDemand(Option<u64>),
+}
+
+impl Connects {
+    fn most_remote(self) -> u64 {
+        match self {
+            Self::OnDemand(Some(peers)) => peers,
+            _ => u64::MAX,
         }
     }
 }
@@ -68,10 +93,10 @@ impl Term {
     }
 
     /// Such as `4 x 3,556 remote peers`.
-    fn describe(self, shape: Shape) -> String {
+    fn describe(self, count: u64) -> String {
         let each = text::count(self.each);
         match self.noun() {
-            Some(noun) => format!("{each} x {}", text::plural(self.per.count(shape), noun)),
+            Some(noun) => format!("{each} x {}", text::plural(count, noun)),
             None => each,
         }
     }
@@ -118,22 +143,33 @@ impl Formula {
     }
 
     /// What `ranks` ranks need together, on a node of this shape.
-    fn total(&self, shape: Shape, ranks: u64) -> u64 {
+    fn total(&self, shape: Shape, most_remote: u64, ranks: u64) -> u64 {
         let mut for_one_rank: u64 = 0;
         for term in &self.0 {
-            let amount = term.each.saturating_mul(term.per.count(shape));
+            let amount = term.each.saturating_mul(term.per.count(shape, most_remote));
             for_one_rank = for_one_rank.saturating_add(amount);
         }
         for_one_rank.saturating_mul(ranks)
     }
 
+    /// For one that talks to `remote` ranks on one other node, and to the `local` on its own.
+    fn for_rank(&self, local: u64, remote: u64) -> u64 {
+        self.total(Shape::new(local + remote, local, 2), u64::MAX, 1)
+    }
+
+    /// What one more peer adds in a very large job.
+    pub fn for_each_peer(&self, local: u64) -> u64 {
+        self.for_rank(local, MANY + 1) - self.for_rank(local, MANY)
+    }
+
     /// Such as `28 ranks x (4 x 3,556 remote peers + 5) = 398,412`.
-    fn arithmetic(&self, shape: Shape) -> String {
+    fn arithmetic(&self, shape: Shape, most_remote: u64) -> String {
+        let count_of = |term: &Term| term.per.count(shape, most_remote);
         let mut terms: Vec<Term> = Vec::new();
         for &term in &self.0 {
-            let count = term.per.count(shape);
+            let count = count_of(&term);
             let reads_alike =
-                |other: &&mut Term| other.noun() == term.noun() && other.per.count(shape) == count;
+                |other: &&mut Term| other.noun() == term.noun() && count_of(other) == count;
             if let Some(other) = terms.iter_mut().find(reads_alike) {
                 other.each = other.each.saturating_add(term.each);
             } else if count > 0 {
@@ -142,9 +178,12 @@ impl Formula {
         }
         // The fixed term goes last.
         terms.sort_by_key(|term| term.noun().is_none());
-        let terms: Vec<String> = terms.iter().map(|term| term.describe(shape)).collect();
+        let terms: Vec<String> = terms
+            .iter()
+            .map(|term| term.describe(count_of(term)))
+            .collect();
         let ranks = text::plural(shape.on_adapter, "rank");
-        let total = text::count(self.total(shape, shape.on_adapter));
+        let total = text::count(self.total(shape, most_remote, shape.on_adapter));
         format!("{ranks} x ({}) = {total}", terms.join(" + "))
     }
 }
@@ -175,6 +214,16 @@ impl Opens {
     }
 }
 
+/// A rank's QPs, in the simplest terms.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RankQps {
+    /// Those that have a bound, at that bound.
+    pub fixed: u64,
+    pub for_peer: u64,
+    /// Whether each rank of its own node, itself too, counts as a peer.
+    pub has_local_peers: bool,
+}
+
 /// What one rank needs of every resource.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
@@ -183,6 +232,7 @@ pub struct Model {
     pub other_objects: Formula,
     pub memory: Formula,
     pub opens: Opens,
+    pub connects: Connects,
     /// Among how many adapters the library shares out a node's ranks by itself, if it does.
     pub shares_adapters: u64,
     /// Whether a job on one node keeps to shared memory, and opens no adapter.
@@ -218,7 +268,10 @@ impl Model {
         if self.demand(shape).qps == 0 {
             return None;
         }
-        Some(self.qps.arithmetic(self.placed(shape)))
+        Some(
+            self.qps
+                .arithmetic(self.placed(shape), self.connects.most_remote()),
+        )
     }
 
     /// The ranks that open the busiest adapter.
@@ -232,14 +285,39 @@ impl Model {
         if shape.on_adapter == 0 {
             return Amounts::default();
         }
-        let qps = self.qps.total(shape, shape.on_adapter);
-        let other_objects = self.other_objects.total(shape, shape.on_adapter);
+        let remote = self.connects.most_remote();
+        let qps = self.qps.total(shape, remote, shape.on_adapter);
+        let other_objects = self.other_objects.total(shape, remote, shape.on_adapter);
         Amounts {
             qps,
             objects: qps.saturating_add(other_objects),
-            memory: self.memory.total(shape, shape.local),
-            locked: self.memory.total(shape, 1),
+            memory: self.memory.total(shape, remote, shape.local),
+            locked: self.memory.total(shape, remote, 1),
         }
+    }
+
+    /// A rank's QPs in a job of any size, with `local` ranks on each node. None if they go by the
+    /// number of nodes.
+    pub fn qps_of_rank(&self, local: u64) -> Option<RankQps> {
+        if self.qps.0.iter().any(|term| term.per == Per::Node) {
+            return None;
+        }
+        let with = |local, remote| self.qps.for_rank(local, remote);
+        let for_peer = self.qps.for_each_peer(local);
+        let for_own_node = with(local, MANY).saturating_sub(for_peer.saturating_mul(MANY));
+        // A lone rank may have QPs that others lack.
+        let crowd = local.max(3);
+        let has_local_peers = for_peer > 0 && with(crowd, MANY) > with(crowd - 1, MANY);
+        let for_local_peers = if has_local_peers {
+            for_peer.saturating_mul(local)
+        } else {
+            0
+        };
+        Some(RankQps {
+            fixed: for_own_node.saturating_sub(for_local_peers),
+            for_peer,
+            has_local_peers,
+        })
     }
 
     /// The most of each resource that any of these nodes needs.
@@ -264,7 +342,7 @@ mod tests {
     };
 
     fn for_one_rank(per: Per, shape: Shape) -> u64 {
-        Formula::of(1, per).total(shape, 1)
+        Formula::of(1, per).total(shape, u64::MAX, 1)
     }
 
     #[test]
@@ -292,7 +370,7 @@ mod tests {
             .plus(4, Per::Rank)
             .plus(2, Per::LoneRank);
         assert_eq!(
-            formula.arithmetic(Shape::new(3584, 28, 128)),
+            formula.arithmetic(Shape::new(3584, 28, 128), u64::MAX),
             "28 ranks x (4 x 3,556 remote peers + 5) = 398,412"
         );
     }
@@ -326,8 +404,49 @@ mod tests {
     }
 
     #[test]
+    fn peers_bound_only_connections_on_demand_to_other_nodes() {
+        let qps = |per, connects| {
+            let model = Model {
+                qps: Formula::of(1, per),
+                connects,
+                ..Model::default()
+            };
+            model.demand(FULL_NODE).qps / FULL_NODE.local
+        };
+        let two = Connects::OnDemand(Some(2));
+        assert_eq!(qps(Per::RemotePeer, two), 2);
+        assert_eq!(qps(Per::AnyRank, two), 12);
+        assert_eq!(qps(Per::LocalPeer, two), 9);
+        assert_eq!(qps(Per::Node, two), 3);
+        assert_eq!(qps(Per::RemotePeer, Connects::OnDemand(Some(500))), 90);
+        assert_eq!(qps(Per::RemotePeer, Connects::AtStart), 90);
+    }
+
+    #[test]
+    fn a_ranks_qps_in_the_simplest_terms_give_the_worst_case() {
+        let simplest = |qps: Formula| {
+            let model = Model {
+                qps: qps.plus(5, Per::Rank),
+                ..Model::default()
+            };
+            let rank = model.qps_of_rank(10)?;
+            Some((rank.fixed, rank.for_peer, rank.has_local_peers))
+        };
+        assert_eq!(
+            simplest(Formula::of(4, Per::RemotePeer)),
+            Some((5, 4, false))
+        );
+        assert_eq!(simplest(Formula::of(2, Per::AnyRank)), Some((5, 2, true)));
+        assert_eq!(
+            simplest(Formula::of(1, Per::RemotePeerUpTo(32))),
+            Some((37, 0, false))
+        );
+        assert_eq!(simplest(Formula::of(2, Per::Node)), None);
+    }
+
+    #[test]
     fn absurd_amounts_saturate() {
         let formula = Formula::of(u64::MAX / 2, Per::RemotePeer).times(3);
-        assert_eq!(formula.total(FULL_NODE, 10), u64::MAX);
+        assert_eq!(formula.total(FULL_NODE, u64::MAX, 10), u64::MAX);
     }
 }

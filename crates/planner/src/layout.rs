@@ -75,6 +75,16 @@ impl Layout {
         Self::Exact(groups.collect())
     }
 
+    /// None unless the launcher has told.
+    pub fn nodes(&self) -> Option<u64> {
+        match self {
+            Self::Exact(groups) => Some(groups.iter().map(|group| group.nodes).sum()),
+            Self::Nodes(nodes) => Some(*nodes),
+            Self::AtMost { nodes, .. } => *nodes,
+            Self::RanksPerNode(_) | Self::Unknown => None,
+        }
+    }
+
     /// Some node of a job of `ranks` surely has this many.
     pub fn surely_on_a_node(&self, ranks: u64) -> u64 {
         match self {

@@ -21,6 +21,8 @@ pub struct Policy {
     /// Whether the user typed `--max-memory`.
     pub memory_budget_is_explicit: bool,
     pub ranks_per_node: Option<u64>,
+    /// The most other ranks that each talks to.
+    pub peers: Option<u64>,
     pub ranks_per_context: Option<Wanted<u64>>,
     /// `--spawn`.
     pub spawns: bool,

@@ -33,6 +33,7 @@ pub fn of_usual_rank(doorbells: Doorbells) -> (u64, u64) {
     fabric.doorbells = doorbells;
     let (program, env) = (Program::default(), Env::default());
     let facts = JobFacts {
+        peers: None,
         ranks: 1,
         launcher: None,
         program: &program,

@@ -1,5 +1,5 @@
-//! The epilog of Slurm and of Grid Engine: logs the job's peaks and failures on this node, and
-//! removes its files.
+//! The epilog of Slurm and of Grid Engine: delivers the records that the job could not, and removes
+//! its files on this node.
 #![forbid(unsafe_code)]
 
 use qpguard_hooks::logged;

@@ -4,9 +4,11 @@
 //! A profiler's `MPI_Init` calls `PMPI_Init`, and so do Fortran bindings. Both are hooked, so we
 //! are reached whether such a library comes before or after us.
 
+use crate::current::with_rank;
 use crate::ffi::ffi_guard;
-use crate::startup;
+use crate::startup::{self, recorder};
 use qpguard_host::helper::Moment;
+use qpguard_host::ledger::Progress;
 use qpguard_host::objects;
 use qpguard_host::symbol::{Address, Symbol};
 use std::ffi::{CStr, c_int, c_void};
@@ -96,9 +98,26 @@ unsafe fn start(
         return NO_SUCH_FUNCTION;
     };
     ffi_guard(|| startup::before_start(moment));
+    ffi_guard(|| record_start(moment));
     let [a, b, c, d] = arguments;
     // SAFETY: `Start` fits each of these functions, and our caller keeps its rules.
     unsafe { std::mem::transmute::<Address, Start>(real)(a, b, c, d) }
+}
+
+/// A job over PSM or TCP calls no verb, and has a record all the same.
+fn record_start(moment: Moment) {
+    if !recorder::is_wanted() {
+        return;
+    }
+    let progress = match moment {
+        Moment::Psm => Progress::UsesAdapter,
+        Moment::Mpi | Moment::MpiTools => Progress::StartsMpi,
+    };
+    with_rank(|rank| {
+        if let Some(account) = rank.holdings.account() {
+            recorder::tell_of_start(account, progress);
+        }
+    });
 }
 
 /// A profiler that we called may have jumped to us, and then the return address is our own.

@@ -40,7 +40,8 @@ fn give_up(call: Call, error: CreateError) -> c_int {
             call.failure(VerbError::new(libc::ENOMEM)),
             rank.options.quota,
         ) {
-            rank.reporter.over_quota(&rank.member, &failure, quota);
+            rank.reporter
+                .over_quota(&rank.member, &rank.holdings, &failure, quota);
         }
     });
     set_errno(libc::ENOMEM);

@@ -9,6 +9,7 @@ mod decision;
 mod environment;
 mod executable;
 mod hooks_message;
+pub mod recorder;
 mod spawn;
 
 use qpguard_host::helper::Moment;

@@ -4,7 +4,9 @@ use super::device_counts::{DeviceCounts, DeviceList};
 use super::member::Member;
 use super::table::Table;
 use crate::device::OpenDevice;
-use qpguard_host::ledger::{Account, JobReport, QpKind};
+use crate::startup::recorder;
+use qpguard_host::ledger::ended::Ended;
+use qpguard_host::ledger::{Account, Progress, QpKind};
 use qpguard_host::verbs::abi;
 use qpguard_planner::driver::Driver;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -54,7 +56,9 @@ impl Holdings {
         if let Some(known) = self.devices.entries(device.id()).next() {
             return Some(known);
         }
-        let adapter_index = self.account()?.adapter_index(&device.name())?;
+        let account = self.account()?;
+        recorder::tell_of_start(account, Progress::UsesAdapter);
+        let adapter_index = account.adapter_index(&device.name())?;
         self.devices.add(
             device.id(),
             adapter_index,
@@ -158,10 +162,10 @@ impl Holdings {
         }
     }
 
-    /// Returns the job's final report if we were its last process on this node.
-    pub fn leave_ledger(&self, member: &Member) -> Option<JobReport> {
+    /// Returns it if we were the job's last process on this node.
+    pub fn leave_ledger(&self, must_stay: bool) -> Option<Ended> {
         self.has_left_ledger.store(true, Relaxed);
-        self.account.as_ref()?.close(member.folder.as_ref()?)
+        self.account.as_ref()?.close(must_stay)
     }
 }
 

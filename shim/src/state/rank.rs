@@ -8,7 +8,9 @@ use super::pool::Pool;
 use super::reporter::Reporter;
 use super::waiting::Waiter;
 use crate::device::OpenDevice;
+use crate::startup::recorder;
 use once_cell::race::OnceBox;
+use qpguard_host::helper::Event;
 use qpguard_host::ledger::QpKind;
 use qpguard_host::sys::stderr;
 use qpguard_host::sysfs::Sysfs;
@@ -96,14 +98,23 @@ impl Rank {
         if self.pid != std::process::id() {
             return;
         }
-        self.reporter.print_deferred(&self.member);
-        let Some(report) = self.holdings.leave_ledger(&self.member) else {
+        self.reporter.print_deferred(&self.member, &self.holdings);
+        let wants_summary = self.options.summary;
+        let Some(ended) = self.holdings.leave_ledger(wants_summary) else {
             return;
         };
-        if self.options.summary {
-            let (host, summary) = (identity::host_name(), report.summary());
+        let mut against_limits = String::new();
+        if let Some(path) = &ended.path {
+            match recorder::tell(Event::End, path) {
+                Some(reply) => against_limits = reply,
+                None => drop(std::fs::remove_file(path)),
+            }
+        }
+        let report = ended.report;
+        if wants_summary && (report.qps.peak > 0 || report.registered.peak > 0) {
+            let (host, held) = (identity::host_name(), report.summary());
             stderr::write(&format!(
-                "qpguard: on node {host}, this job held {summary}\n"
+                "qpguard: on node {host}, this job held {held}\n{against_limits}"
             ));
         }
     }

@@ -3,15 +3,18 @@
 use super::holdings::Holdings;
 use super::member::Member;
 use crate::device::OpenDevice;
-use crate::startup::cure;
+use crate::startup::{cure, recorder};
 use qpguard_diagnosis::cause::{Cause, Confidence};
 use qpguard_diagnosis::evidence::Evidence;
 use qpguard_diagnosis::failure::Failure;
 use qpguard_diagnosis::finding::Finding;
 use qpguard_diagnosis::rules::{self, bad_attribute, qp_limit, suspects};
+use qpguard_host::counters::Counter;
+use qpguard_host::helper::Event;
 use qpguard_host::ledger::Account;
+use qpguard_host::ledger::remarks::Remark;
 use qpguard_host::sys::stderr;
-use qpguard_host::{failures, helper, identity, netlink};
+use qpguard_host::{helper, identity, netlink};
 use qpguard_planner::text::count;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -61,15 +64,17 @@ impl Reporter {
         if finding.cause == Cause::Unknown && !failure.is_surely_exhaustion() {
             return;
         }
-        self.print_once(member, finding.cause, || {
+        self.print_once(member, holdings, finding.cause, || {
             add_cure(&mut finding, member, holdings, failure, &evidence);
             message(member, failure, &finding)
         });
     }
 
-    pub fn over_quota(&self, member: &Member, failure: &Failure, quota: u32) {
+    pub fn over_quota(&self, member: &Member, holdings: &Holdings, failure: &Failure, quota: u32) {
         let finding = qp_limit::over_quota(quota);
-        self.print_once(member, finding.cause, || message(member, failure, &finding));
+        self.print_once(member, holdings, finding.cause, || {
+            message(member, failure, &finding)
+        });
     }
 
     /// Libraries retry in tight loops, and evidence is slow to gather, so later failures are
@@ -88,7 +93,7 @@ impl Reporter {
         self.is_deferring.store(true, Relaxed);
     }
 
-    pub fn print_deferred(&self, member: &Member) {
+    pub fn print_deferred(&self, member: &Member, holdings: &Holdings) {
         let Ok(message) = self
             .deferred_message
             .try_lock()
@@ -97,12 +102,18 @@ impl Reporter {
             return;
         };
         if self.is_deferring.load(Relaxed) {
-            self.print_once(member, Cause::BadAttribute, || message);
+            self.print_once(member, holdings, Cause::BadAttribute, || message);
         }
     }
 
     /// Once for each job, node and cause.
-    fn print_once(&self, member: &Member, cause: Cause, write_message: impl FnOnce() -> String) {
+    fn print_once(
+        &self,
+        member: &Member,
+        holdings: &Holdings,
+        cause: Cause,
+        write_message: impl FnOnce() -> String,
+    ) {
         const {
             assert!(
                 Cause::ALL.len() <= 64,
@@ -125,10 +136,13 @@ impl Reporter {
         }
         let message = write_message();
         stderr::write(&message);
-        member.is_first(&said);
         if let Some(folder) = &member.folder {
-            failures::add(folder, &member.identity, cause.id(), &message);
+            Counter::Failures(cause.id()).add_one(folder);
         }
+        if let Some(account) = holdings.account() {
+            record(account, cause, &message);
+        }
+        member.is_first(&said);
     }
 
     /// Warns once when an adapter is 90% full. `peak` is the job's new peak on this node.
@@ -169,6 +183,20 @@ impl Reporter {
             ));
         }
     }
+}
+
+/// The job may be killed at any moment now, so its record cannot wait for its end.
+fn record(account: &Account, cause: Cause, message: &str) {
+    if !recorder::is_wanted() {
+        return;
+    }
+    let first_line = message.lines().next().unwrap_or_default();
+    let failure = Remark::Failure {
+        cause: cause.id().into(),
+        headline: first_line.trim_start_matches("qpguard: ").into(),
+    };
+    failure.add_to(account.path());
+    recorder::tell(Event::Failure, account.path());
 }
 
 fn add_cure(

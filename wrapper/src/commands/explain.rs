@@ -1,42 +1,23 @@
 //! `qpguard explain`: names the causes in a job's logs or in dmesg.
 
 use crate::cli::ExplainArguments;
-use crate::{exit, output};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
+use crate::{exit, input, output};
 use qpguard_diagnosis::cause::Confidence;
 use qpguard_diagnosis::logs::{self, Explanation, Scanner};
 use qpguard_host::sys;
 use qpguard_planner::text::count;
 use serde_json::{Value, json};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
 
 const NOTHING_FOUND: &str =
     "No line here is a known sign of a network adapter running out of anything.\n";
 const HOW_TO_LEARN_MORE: &str = "Libraries hide many such errors. Under `mpirun qpguard ./app`, \
      a job names its own cause when it fails.\n";
-const GZIP: &[u8] = b"\x1f\x8b";
-/// How files begin that we cannot read, and what can.
-const OTHER_PACKINGS: [(&[u8], &str); 4] = [
-    (b"\xfd7zXZ", "xzcat"),
-    (b"\x28\xb5\x2f\xfd", "zstdcat"),
-    (b"BZh91AY&SY", "bzcat"),
-    (b"PK\x03\x04", "unzip -p"),
-];
 
 pub fn explain(arguments: &ExplainArguments) -> u8 {
-    let standard_input = [PathBuf::from("-")];
-    let files = if arguments.files.is_empty() {
-        &standard_input[..]
-    } else {
-        &arguments.files
-    };
     let mut scanner = Scanner::default();
     let mut status = exit::SUCCESS;
-    for file in files {
-        if let Err(error) = read_file(&mut scanner, file) {
+    for file in input::or_standard_input(&arguments.files) {
+        if let Err(error) = input::open(&file, "explain").and_then(|log| scanner.read(log)) {
             output::warn(&format!("{}: {}", file.display(), sys::describe(&error)));
             status = exit::USAGE;
         }
@@ -51,35 +32,6 @@ pub fn explain(arguments: &ExplainArguments) -> u8 {
         return output::print(&format!("{:#}\n", json!({"causes": causes})), status);
     }
     output::print(&as_text(&found, scanner.was_wrapped), status)
-}
-
-fn read_file(scanner: &mut Scanner, file: &Path) -> io::Result<()> {
-    if file.as_os_str() == "-" {
-        return read(scanner, io::stdin().lock());
-    }
-    read(scanner, BufReader::new(File::open(file)?))
-}
-
-fn read(scanner: &mut Scanner, mut log: impl BufRead) -> io::Result<()> {
-    let start = log.fill_buf()?;
-    if let Some((_, tool)) = OTHER_PACKINGS
-        .iter()
-        .find(|(magic, _)| start.starts_with(magic))
-    {
-        let reason =
-            format!("it is compressed, and not by gzip; run `{tool} FILE | qpguard explain`");
-        return Err(io::Error::other(reason));
-    }
-    if start.starts_with(GZIP) {
-        return scanner.read(decoded(MultiGzDecoder::new(log)));
-    }
-    scanner.read(decoded(log))
-}
-
-fn decoded(log: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .build(log)
 }
 
 fn as_json(found: &Explanation) -> Value {

@@ -1,35 +1,39 @@
-//! The work of the schedulers' prolog and epilog, whose output goes to the system log.
+//! The work of the schedulers' prolog, whose output goes to the system log, and of their epilog.
 
-use super::{cure, doctor, helper, task};
+use super::{cure, doctor, helper, record, task};
 use crate::cli::Hook;
 use crate::config::layer::Layer;
 use crate::config::options::Mode;
 use crate::config::setup::Setup;
 use crate::config::site::Place;
 use crate::node::{adapters, cache, child};
+use crate::record::delivery;
 use crate::{exit, output};
 use qpguard_host::folder::{PREFIX, SHARED_MEMORY, own_uid};
+use qpguard_host::ledger::ended;
 use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{identity, ledger, notes, records};
+use qpguard_host::{identity, notes};
 use qpguard_planner::env::Env;
 use qpguard_planner::text;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 pub fn hook(hook: Hook) -> u8 {
-    let lines = match hook {
-        Hook::Helper(arguments) => return helper::helper(arguments),
-        Hook::Cure(arguments) => return cure::cure(arguments),
-        Hook::Task { mode } => return task::task(mode.as_deref()),
-        Hook::Prolog => prolog(),
+    match hook {
+        Hook::Helper(arguments) => helper::helper(arguments),
+        Hook::Cure(arguments) => cure::cure(arguments),
+        Hook::Record(arguments) => record::record(arguments),
+        Hook::Task { mode } => task::task(mode.as_deref()),
+        Hook::Prolog => {
+            let printable = |line| text::printable(line) + "\n";
+            output::print(
+                &prolog().lines().map(printable).collect::<String>(),
+                exit::SUCCESS,
+            )
+        }
         Hook::Epilog { job, user } if user == own_uid() => epilog(job),
         Hook::Epilog { job, user } => epilog_as(user, job),
-    };
-    let printable: String = lines
-        .lines()
-        .map(|line| text::printable(line) + "\n")
-        .collect();
-    output::print(&printable, exit::SUCCESS)
+    }
 }
 
 fn prolog() -> String {
@@ -44,24 +48,23 @@ fn prolog() -> String {
     }
 }
 
-fn epilog(job: u64) -> String {
-    let Some(folder) = cache::folder() else {
-        return String::new();
-    };
-    ledger::sweep(folder);
-    let record = records::take(folder, job);
-    notes::sweep(folder, Some(job));
-    record
-        .lines()
-        .map(|line| format!("job {job}: {line}\n"))
-        .collect()
+fn epilog(job: u64) -> u8 {
+    if let Some(folder) = cache::folder() {
+        record::deliver(|| {
+            ended::sweep(folder);
+            delivery::leftovers(folder, Some(job));
+            notes::sweep(folder, Some(job));
+            String::new()
+        });
+    }
+    exit::SUCCESS
 }
 
-/// Root does not touch a user's files: the user does, and root only passes the text on.
-fn epilog_as(user: u32, job: u64) -> String {
+/// Root does not touch a user's files, so this runs again as the user.
+fn epilog_as(user: u32, job: u64) -> u8 {
     const NO_GROUP: u32 = 65_534;
     if std::fs::symlink_metadata(format!("{SHARED_MEMORY}/{PREFIX}{user}")).is_err() {
-        return String::new();
+        return exit::SUCCESS;
     }
     let mut command = Command::new("/proc/self/exe");
     command.args([
@@ -73,14 +76,8 @@ fn epilog_as(user: u32, job: u64) -> String {
         &user.to_string(),
     ]);
     command.env_clear().current_dir("/").uid(user).gid(NO_GROUP);
-    let output = child::output(&mut command).unwrap_or_else(|error| {
+    if let Err(error) = child::output(&mut command) {
         log::debug!("the epilog failed as user {user}: {error}");
-        String::new()
-    });
-    let prefix = format!("job {job}: ");
-    output
-        .lines()
-        .filter(|line| line.starts_with(&prefix))
-        .map(|line| format!("{line}\n"))
-        .collect()
+    }
+    exit::SUCCESS
 }

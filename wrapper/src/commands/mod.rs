@@ -7,6 +7,8 @@ mod exports;
 mod helper;
 mod hook;
 mod plan;
+mod record;
+mod report;
 mod run;
 mod status;
 mod task;
@@ -21,6 +23,7 @@ pub fn dispatch(command: Command) -> u8 {
         Command::Plan(arguments) => plan::plan(&arguments),
         Command::Doctor(arguments) => doctor::doctor(&arguments),
         Command::Explain(arguments) => explain::explain(&arguments),
+        Command::Report(arguments) => report::report(&arguments),
         Command::Status(arguments) => status::status(&arguments),
         Command::Exports(arguments) => exports::exports(&arguments),
         Command::Hook(arguments) => hook::hook(arguments),

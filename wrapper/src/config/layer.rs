@@ -3,6 +3,7 @@
 //! Every source is turned into command-line words. To lay one over another is then to parse the
 //! words of both, and no option needs code of its own here.
 
+use super::folder_name;
 use super::options::Options;
 use clap::{ArgMatches, Args, FromArgMatches};
 use std::ffi::{OsStr, OsString};
@@ -47,17 +48,19 @@ impl Layer {
             .map(|word| word.to_string_lossy().into_owned())
             .collect();
         let options = &self.options;
-        let mut paths = vec![("config", &options.config), ("devinfo", &options.devinfo)];
-        // Each rank expands a leading `~` or variable for itself.
-        if let Some(folder) = &options.rendezvous
-            && !folder.to_string_lossy().starts_with(['~', '$'])
-        {
-            paths.push(("rendezvous", &options.rendezvous));
-        }
+        let paths = [
+            ("config", &options.config),
+            ("devinfo", &options.devinfo),
+            ("rendezvous", &options.rendezvous),
+            ("record", &options.record),
+        ];
         for (name, path) in paths {
-            if let Some(Ok(path)) = path.as_ref().map(std::path::absolute) {
+            if let Some(path) = path {
                 // The last word for an option counts.
-                words.push(format!("--{name}={}", path.display()));
+                words.push(format!(
+                    "--{name}={}",
+                    folder_name::portable(path).display()
+                ));
             }
         }
         words

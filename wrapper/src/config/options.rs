@@ -79,6 +79,10 @@ pub struct Options {
     #[arg(long, value_name = "L", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
     pub ranks_per_node: Option<u64>,
 
+    /// Each rank talks to at most this many others [default: to all]
+    #[arg(long, value_name = "N", value_parser = count(MOST_RANKS), allow_negative_numbers = true)]
+    pub peers: Option<u64>,
+
     /// The ports of one adapter that each rank uses [default: 1, or what --devinfo shows]
     #[arg(long, value_name = "R", value_parser = count(64), allow_negative_numbers = true)]
     pub rails: Option<u64>,
@@ -120,9 +124,14 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS")]
     pub wait: Option<u32>,
 
-    /// At the job's end, print each node's peak queue pairs and registered memory
+    /// At the job's end, say what it used on each node, and against what limits
     #[arg(long, switch = true)]
     pub summary: Option<bool>,
+
+    /// Write a record of what the job used on each node to this folder, for `report` and `plan
+    /// --from`
+    #[arg(long, value_name = "DIR")]
+    pub record: Option<PathBuf>,
 
     /// A folder that all nodes share, in which the ranks agree on a change [default:
     /// ~/.cache/qpguard, or else the working folder]

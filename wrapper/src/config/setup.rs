@@ -3,7 +3,7 @@
 use super::layer::Layer;
 use super::options::{Mode, Options};
 use super::site::{self, Entry, Place};
-use super::{devinfo, text_file};
+use super::{devinfo, folder_name, text_file};
 use crate::node::cache::{self, Answer, Source};
 use qpguard_host::{SITE_FILE, variables};
 use qpguard_planner::adapter::Adapter;
@@ -163,10 +163,15 @@ impl Setup {
             values.push((variables::WAIT, options.wait.map(u64::from)));
         }
         values.push((variables::SUMMARY, options.summary.map(u64::from)));
-        values
+        let mut for_shim: Vec<Variable> = values
             .into_iter()
             .filter_map(|(name, value)| Some(Variable::new(name, value?)))
-            .collect()
+            .collect();
+        if let Some(folder) = &options.record {
+            let folder = folder_name::portable(folder);
+            for_shim.push(Variable::new(variables::RECORD, folder.display()));
+        }
+        for_shim
     }
 }
 
@@ -193,6 +198,7 @@ fn policy(options: &Options, users: &Options) -> Policy {
         }),
         memory_budget_is_explicit: users.max_memory.is_some(),
         ranks_per_node: options.ranks_per_node,
+        peers: options.peers,
         ranks_per_context: options.ranks_per_context.map(|value| Wanted {
             value,
             is_explicit: users.ranks_per_context.is_some(),

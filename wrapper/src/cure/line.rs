@@ -51,11 +51,13 @@ pub fn for_nccl(plan: &NcclPlan) -> Option<String> {
 /// The job's own, with the trial's in place of those of the same name.
 fn options(job: &FailedJob, trial: &Trial) -> Vec<String> {
     let mut added = trial.options.clone();
-    if job
-        .setup(trial)
-        .is_some_and(|setup| setup.mode() != Mode::Act)
-    {
-        added.insert(0, "--mode=act".into());
+    if let Some(setup) = job.setup(trial) {
+        if setup.mode() != Mode::Act {
+            added.insert(0, "--mode=act".into());
+        }
+        if setup.policy.peers.is_some() {
+            added.push(format!("--peers={}", job.launch.job.ranks));
+        }
     }
     let name = |word: &str| word.split('=').next().unwrap_or_default().to_owned();
     let mut all = Vec::new();

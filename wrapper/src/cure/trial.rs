@@ -102,6 +102,8 @@ impl<'a> FailedJob<'a> {
         let mut setup = self.setup(trial)?;
         let local_ranks = trial.ranks_per_node.unwrap_or(self.launch.local_ranks());
         setup.policy.ranks_per_node = Some(local_ranks);
+        // It may be what misled the plan.
+        setup.policy.peers = None;
         let variables = trial.variables.iter().chain(self.start.env.variables());
         let env: Env = variables
             .map(|one| (one.name.clone(), one.value.clone()))

@@ -15,6 +15,7 @@ use qpguard_planner::psm::usage;
 use qpguard_planner::psm_library::Library;
 use qpguard_planner::settings::NodeSettings;
 use qpguard_planner::stack::{Family, JobFacts};
+use qpguard_records::usage::Usage;
 use std::time::Duration;
 
 /// A job that may take contexts on this node.
@@ -124,6 +125,17 @@ impl<'a> Sharing<'a> {
         };
         let grant = negotiation.settle(&claim, &supply);
         decision.fail(negotiation.failure);
+        if self.surely_takes_contexts {
+            let taken = match self.rank.setup.mode() {
+                Mode::Act => grant.as_ref().map(|grant| grant.contexts),
+                _ => claim.without_qpguard(&supply),
+            };
+            let usage = Usage {
+                peak: taken.unwrap_or(supply.total),
+                limit: Some(supply.total),
+            };
+            decision.contexts = Some((self.library, usage));
+        }
         if let Some(grant) = grant {
             self.add_settings(&claim, &grant, &supply, decision);
         }

@@ -7,8 +7,9 @@ use crate::node::cache;
 use crate::output;
 use qpguard_diagnosis::contexts as findings;
 use qpguard_diagnosis::finding::Finding;
+use qpguard_host::counters::Counter;
 use qpguard_host::notes::Author;
-use qpguard_host::{failures, identity, psm};
+use qpguard_host::{identity, psm};
 use qpguard_planner::psm::claim::{Claim, Grant};
 use qpguard_planner::psm::supply::Supply;
 use qpguard_planner::text::{self, plural};
@@ -95,7 +96,7 @@ impl Negotiation<'_> {
         let circumstance = format!("{} of this job", plural(self.ranks, "rank"));
         let message = finding.message(&identity::host_name(), &circumstance);
         if let Some(folder) = cache::folder() {
-            failures::add(folder, &self.neighbours.identity, cause, &message);
+            Counter::Failures(cause).add_one(folder);
         }
         self.failure = Some(message);
     }

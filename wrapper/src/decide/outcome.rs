@@ -8,13 +8,17 @@ use qpguard_host::notes::Notes;
 use qpguard_host::sys::stderr;
 use qpguard_planner::env::{Env, Variable};
 use qpguard_planner::launcher::Launch;
+use qpguard_planner::psm_library::Library;
 use qpguard_planner::settings::{JobSettings, NodeSettings};
 use qpguard_planner::text;
+use qpguard_records::usage::Usage;
 
 #[derive(Default)]
 pub struct Decision {
     pub job_wide: JobSettings,
     pub node_local: NodeSettings,
+    /// The hardware contexts that the job takes on this node, if it surely takes any.
+    pub contexts: Option<(Library, Usage)>,
     /// What this rank should say.
     pub notices: Vec<String>,
     /// A whole message, if this rank is the one to say that the job cannot start here.

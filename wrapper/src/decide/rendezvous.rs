@@ -4,10 +4,10 @@ use super::commitment::Commitment;
 use super::conclusion::{self, Conclusion};
 use super::outcome::Stop;
 use super::rank_facts::{LocalRanks, Presence, RankFacts};
+use crate::config::folder_name::{self, UnsetVariable};
 use crate::node::cache;
 use qpguard_host::{identity, launch, process};
 use qpguard_planner::agreement::{Profile, Report};
-use qpguard_planner::env::Env;
 use qpguard_rendezvous::meeting::{self, Ending, Invitation};
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,12 @@ pub fn meet(
     };
     let places = match places(rank) {
         Ok(places) => places,
-        Err(unset) => return Ok(not_attempted(rank, unset.to_string())),
+        Err(unset) => {
+            return Ok(not_attempted(
+                rank,
+                format!("the rendezvous's folder {unset}"),
+            ));
+        }
     };
     let report = Report {
         node: node_name(),
@@ -89,26 +94,9 @@ fn node_name() -> String {
     format!("{} {boot}", identity::host_name())
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the rendezvous's folder names ${0}, which is not set")]
-struct UnsetVariable(String);
-
-/// No shell has expanded a folder in the site file, or the `~` of `--rendezvous=~/DIR`.
-fn expand(folder: &Path, env: &Env) -> Result<PathBuf, UnsetVariable> {
-    let Some(text) = folder.to_str() else {
-        return Ok(folder.to_owned());
-    };
-    let value_of = |name: &str| env.get(name).map(Some).ok_or(());
-    let home = || std::env::home_dir()?.into_os_string().into_string().ok();
-    match shellexpand::full_with_context(text, home, value_of) {
-        Ok(expanded) => Ok(expanded.into_owned().into()),
-        Err(error) => Err(UnsetVariable(error.var_name)),
-    }
-}
-
 fn places(rank: RankFacts) -> Result<Vec<PathBuf>, UnsetVariable> {
     if let Some(folder) = &rank.setup.options.rendezvous {
-        return Ok(vec![expand(folder, rank.env)?]);
+        return Ok(vec![folder_name::expand(folder, rank.env)?]);
     }
     if rank.launch.is_on_one_node()
         && let Some(folder) = cache::folder()

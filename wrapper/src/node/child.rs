@@ -2,7 +2,8 @@
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{self, Read};
-use std::process::{ChildStdout, Command, Stdio};
+use std::os::fd::AsFd;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// Long, because a node that gives up may then disagree with the others.
@@ -33,7 +34,7 @@ pub fn output(command: &mut Command) -> Result<String, ChildError> {
         .stdout
         .take()
         .ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
-    let output = match read_in_time(pipe) {
+    let output = match read_in_time(pipe, PATIENCE) {
         Ok(output) => output,
         Err(error) => {
             // It is not waited for, since it may be stuck in a driver, where no signal reaches it.
@@ -47,8 +48,9 @@ pub fn output(command: &mut Command) -> Result<String, ChildError> {
     Ok(String::from_utf8_lossy(&output).into_owned())
 }
 
-fn read_in_time(mut pipe: ChildStdout) -> Result<Vec<u8>, ChildError> {
-    let deadline = Instant::now() + PATIENCE;
+/// Reads a pipe to its end.
+pub fn read_in_time(mut pipe: impl Read + AsFd, patience: Duration) -> Result<Vec<u8>, ChildError> {
+    let deadline = Instant::now() + patience;
     let mut output = Vec::new();
     let mut block = [0; 4096];
     while output.len() <= LONGEST_OUTPUT {

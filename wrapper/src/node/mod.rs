@@ -3,4 +3,6 @@
 pub mod adapters;
 pub mod cache;
 pub mod child;
+#[allow(unsafe_code)]
+pub mod detached;
 pub mod snapshot;

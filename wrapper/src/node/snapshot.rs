@@ -4,12 +4,15 @@ use super::adapters;
 use qpguard_diagnosis::cause::Cause;
 use qpguard_diagnosis::rules::qp_limit;
 use qpguard_host::cgroup::{self, RdmaLimit};
+use qpguard_host::counters::Counter;
 use qpguard_host::ledger::{self, JobReport};
 use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{failures, identity, netlink, psm, user_folders};
+use qpguard_host::{identity, netlink, psm, user_folders};
 use qpguard_planner::adapter::{Adapter, Doorbells};
 use qpguard_planner::env::Env;
 use qpguard_planner::psm::supply::Unit;
+use qpguard_records::record::Outcome;
+use qpguard_records::usage::Limit;
 
 pub struct AdapterState {
     pub name: String,
@@ -40,6 +43,9 @@ pub struct Snapshot {
     pub jobs: Vec<RunningJob>,
     /// One for each cause.
     pub failures: Vec<FailureCount>,
+    /// These two count the recorded jobs that have ended since the node booted.
+    pub ended_jobs: [(Outcome, u64); 4],
+    pub jobs_near_limit: [(Limit, u64); 4],
 }
 
 impl Snapshot {
@@ -54,6 +60,8 @@ impl Snapshot {
             cgroup: cgroup::rdma_limits(&sysfs),
             jobs: Vec::new(),
             failures: no_failures.collect(),
+            ended_jobs: Outcome::ALL.map(|outcome| (outcome, 0)),
+            jobs_near_limit: Limit::ALL.map(|limit| (limit, 0)),
         };
         snapshot.add_users();
         snapshot.add_adapters(&sysfs);
@@ -77,7 +85,13 @@ impl Snapshot {
             for count in &mut self.failures {
                 count.times = count
                     .times
-                    .saturating_add(failures::count(&folder, count.cause.id()));
+                    .saturating_add(Counter::Failures(count.cause.id()).read(&folder));
+            }
+            for (outcome, jobs) in &mut self.ended_jobs {
+                *jobs = jobs.saturating_add(Counter::Jobs(outcome.name()).read(&folder));
+            }
+            for (limit, jobs) in &mut self.jobs_near_limit {
+                *jobs = jobs.saturating_add(Counter::JobsNear(limit.name()).read(&folder));
             }
         }
     }

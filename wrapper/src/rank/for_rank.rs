@@ -1,7 +1,7 @@
 //! Prepares a rank. Its decision is made now if its MPI library is known, or if this is the last
 //! chance. Otherwise it is left for the shim to ask for when MPI starts.
 
-use super::outer::{self, Details};
+use super::outer::{self, Decided, Details};
 use super::preloading::{self, Preloading};
 use super::prepared::Prepared;
 use super::start::{Caller, Start};
@@ -109,6 +109,11 @@ fn carry_out(
         options: start.typed.portable_words(),
         notices: start.outer.details.notices.clone(),
         has_reported: start.caller != Caller::Hook,
+        for_record: Decided {
+            settings: decision.variables(),
+            is_observed: mode == Mode::Observe,
+            contexts: decision.contexts,
+        },
         ..Details::default()
     };
     let mut settings = Vec::new();

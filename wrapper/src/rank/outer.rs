@@ -9,7 +9,9 @@ use qpguard_host::mark::{Mark, Stage};
 use qpguard_host::variables;
 use qpguard_planner::env::{Env, SET_BY_US, Variable};
 use qpguard_planner::launcher::Launch;
+use qpguard_planner::psm_library::Library;
 use qpguard_planner::settings::JobSettings;
+use qpguard_records::usage::Usage;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 
@@ -24,6 +26,17 @@ pub struct Details {
     pub notices: Vec<u64>,
     /// Those that every rank of the job has.
     pub settings: JobSettings,
+    pub for_record: Decided,
+}
+
+/// What a job's record is to say of the decision.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Decided {
+    /// Job-wide and node-local.
+    pub settings: Vec<Variable>,
+    /// Whether those would only have been set.
+    pub is_observed: bool,
+    pub contexts: Option<(Library, Usage)>,
 }
 
 impl Details {

@@ -124,7 +124,7 @@ fn switched_off(start: &Start) -> Prepared {
         .bookkeeping
         .extend(outer::receipts(&[], &start.env));
     for name in [
-        variables::RECORD,
+        variables::SYSLOG,
         variables::HOOKED,
         variables::OPTIONS,
         variables::EXECUTABLE,

@@ -40,9 +40,9 @@ impl Prepared {
         }
     }
 
-    /// Has the shim keep the job's peaks and failures for the scheduler's epilog.
+    /// Has the job's record sent to the system log.
     pub fn ask_for_record(&mut self) {
-        self.bookkeeping.push(Change::set(variables::RECORD, "1"));
+        self.bookkeeping.push(Change::set(variables::SYSLOG, "1"));
     }
 
     /// A hook has no way to the task's stderr.

@@ -1,7 +1,8 @@
 //! One process's slot in its job's ledger.
 
+use super::ended::{self, Ended};
 use super::files;
-use super::format::{LedgerFile, MAGIC, QpKind, SLOTS, SUFFIX, Slot};
+use super::format::{ANYONE, LedgerFile, MAGIC, PRESENT, QpKind, SLOTS, SUFFIX, Slot, WATCHED};
 use super::report::JobReport;
 use crate::folder::Folder;
 use crate::identity::Identity;
@@ -11,10 +12,10 @@ use qpguard_planner::text;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// A new peak may include the QPs of a killed rank, so we look for those first, but at most so
 /// often.
@@ -27,6 +28,13 @@ pub struct Account {
     path: PathBuf,
     anchor: Mutex<Option<Anchor>>,
     reaping: Throttle,
+}
+
+/// How far a job has got. More is known of it at each step.
+#[derive(Clone, Copy)]
+pub enum Progress {
+    UsesAdapter = 1,
+    StartsMpi = 2,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,19 +54,19 @@ impl Account {
         const ATTEMPTS: u32 = 8;
         let path = folder.path(&format!("{}{SUFFIX}", identity.job));
         let job_is_here_already =
-            files::open(&path).is_ok_and(|file| lock::is_locked(&file, Span::WholeFile));
+            files::open(&path).is_ok_and(|file| lock::is_locked(&file, ANYONE));
         if !job_is_here_already {
-            files::sweep(folder);
+            ended::sweep(folder);
         }
         for attempt in 0..ATTEMPTS {
             // The mapping must not keep our lock alive, so it gets an open file of its own.
             let for_locks = files::open_or_create(&path)?;
             let for_mapping = files::open_or_create(&path)?;
             let is_same_file = for_locks.metadata()?.ino() == for_mapping.metadata()?.ino();
-            // Sharing the byte past the slots' keeps the file from being swept until we own a slot.
             if is_same_file
-                && lock::try_share(&for_locks, Span::Byte(SLOTS))
-                && files::is_linked(&for_locks)
+                && lock::try_share(&for_locks, PRESENT)
+                && lock::try_share(&for_locks, WATCHED)
+                && files::is_at(&for_locks, &path)
             {
                 return Self::join(LedgerFile::map(&for_mapping)?, for_locks, path, identity);
             }
@@ -81,9 +89,6 @@ impl Account {
         ledger
             .batch_job
             .store(identity.batch_job.unwrap_or(0), Relaxed);
-        ledger
-            .is_recorded
-            .fetch_or(identity.is_recorded.into(), Relaxed);
 
         let slot_index = lock_a_slot(ledger, &file)?;
         let slot = ledger.slots.get(slot_index).ok_or(JoinError::Full)?;
@@ -95,6 +100,7 @@ impl Account {
             Relaxed,
         );
         let anchor = Mutex::new(Some(Anchor::new(file)?));
+        ledger.unfinished.fetch_add(1, Relaxed);
         Ok(Self {
             ledger,
             slot,
@@ -103,6 +109,16 @@ impl Account {
             anchor,
             reaping: Throttle::default(),
         })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether we are the job's first process on this node to get so far.
+    pub fn is_first_at(&self, progress: Progress) -> bool {
+        let progress = progress as u64;
+        self.ledger.recorded_progress.fetch_max(progress, Relaxed) < progress
     }
 
     /// The number under which this ledger files an adapter. None once it has no room for another.
@@ -289,12 +305,15 @@ impl Account {
         JobReport::of(self.ledger, &self.path, self.reopen().as_ref())
     }
 
-    /// Leaves the ledger. The last process out removes the file and gets the job's final report.
-    pub fn close(&self, folder: &Folder) -> Option<JobReport> {
+    /// Leaves the ledger. The last process out gets it, and may say that it `must_stay`.
+    pub fn close(&self, must_stay: bool) -> Option<Ended> {
         let anchor = self.anchor.try_lock().ok()?.take()?;
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         self.ledger.clear(self.slot);
+        self.ledger.last_exit.store(now.as_millis() as u64, Relaxed);
+        self.ledger.unfinished.fetch_sub(1, SeqCst);
         anchor.release();
-        files::retire(folder, &self.path)
+        ended::retire(&self.path, must_stay)
     }
 }
 
@@ -311,6 +330,7 @@ fn lock_a_slot(ledger: &LedgerFile, file: &File) -> Result<usize, JoinError> {
 #[cfg(test)]
 mod tests {
     use super::super::gauge::Level;
+    use super::super::remarks::{self, Remark};
     use super::*;
 
     fn join(folder: &Folder, job: &str, rank: u32) -> Account {
@@ -367,15 +387,35 @@ mod tests {
         let (first, second) = (join(&folder, "job", 0), join(&folder, "job", 1));
         add(&first, 3);
         add(&second, 4);
-        assert!(first.close(&folder).is_none());
+        assert!(first.close(false).is_none());
         assert_eq!(
-            second.close(&folder).unwrap().qps,
+            second.close(false).unwrap().report.qps,
             Level {
                 current: 0,
                 peak: 7
             }
         );
         assert!(folder.files_ending(SUFFIX).is_empty());
+    }
+
+    #[test]
+    fn a_killed_jobs_remarks_outlast_a_sweep_and_a_new_ledger_of_its_name() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = Folder::open_in(parent.path()).unwrap();
+        let killed = join(&folder, "job", 0);
+        add(&killed, 5);
+        Remark::Logged.add_to(killed.path());
+        kill(killed);
+        let again = join(&folder, "job", 0);
+        assert_eq!(again.report().qps.peak, 0);
+
+        let aside = ended::all(&folder).pop().unwrap();
+        let file = ended::claim(&aside).unwrap();
+        assert!(ended::claim(&aside).is_none());
+        let report = JobReport::read(&file, &aside).unwrap();
+        assert_eq!((report.job.as_str(), report.qps.peak), ("job", 5));
+        assert!(report.has_unfinished_process);
+        assert_eq!(remarks::read(&file), [Remark::Logged]);
     }
 
     #[test]

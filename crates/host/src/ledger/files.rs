@@ -1,12 +1,10 @@
-//! The ledgers in a folder: opening one, finding the live ones, and removing those of ended jobs.
+//! The ledgers in a folder: opening one, and finding the live ones.
 
-use super::format::SUFFIX;
+use super::format::{ANYONE, SUFFIX};
 use super::report::JobReport;
-use crate::folder::Folder;
-use crate::records;
-use crate::sys::lock::{self, Span};
+use crate::sys::lock;
 use crate::user_folders::UserFolder;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -31,37 +29,12 @@ pub(super) fn open_or_create(path: &Path) -> io::Result<File> {
     options().create(true).open(path)
 }
 
-pub(super) fn is_linked(file: &File) -> bool {
-    file.metadata().is_ok_and(|found| found.nlink() > 0)
-}
-
-/// If no process is left in the ledger, removes it, and returns what it recorded if that is
-/// anything.
-pub(super) fn retire(folder: &Folder, path: &Path) -> Option<JobReport> {
-    let file = open(path).ok()?;
-    if !lock::try_lock(&file, Span::WholeFile) || !is_linked(&file) {
-        return None;
+/// False once the file has been removed, or put aside.
+pub(super) fn is_at(file: &File, path: &Path) -> bool {
+    match (file.metadata(), path.symlink_metadata()) {
+        (Ok(open), Ok(named)) => open.ino() == named.ino(),
+        _ => false,
     }
-    let report = JobReport::read(&file, path);
-    let _ = fs::remove_file(path);
-    let report = report?;
-    if report.qps.peak == 0 && report.registered.peak == 0 {
-        return None;
-    }
-    if let Some(batch_job) = report.batch_job
-        && report.is_recorded
-    {
-        records::add_line(folder, batch_job, &format!("held {}", report.summary()));
-    }
-    Some(report)
-}
-
-/// Removes the ledgers of jobs that were killed before they could.
-pub fn sweep(folder: &Folder) {
-    for path in folder.files_ending(SUFFIX) {
-        retire(folder, &path);
-    }
-    records::trim(folder);
 }
 
 /// A user's jobs that have a live process, by name.
@@ -71,7 +44,7 @@ pub fn live_jobs(folder: &UserFolder) -> Vec<JobReport> {
     let mut jobs = Vec::new();
     for name in names {
         if let Some(file) = folder.open_file(&name)
-            && lock::is_locked(&file, Span::WholeFile)
+            && lock::is_locked(&file, ANYONE)
         {
             jobs.extend(JobReport::read(&file, Path::new(&name)));
         }

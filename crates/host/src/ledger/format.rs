@@ -1,6 +1,7 @@
 //! The layout of a ledger's file.
 
 use super::gauge::{ByteGauge, CountGauge};
+use crate::sys::lock::Span;
 use crate::sys::signals;
 use rustix::fs::FallocateFlags;
 use rustix::mm::{self, MapFlags, ProtFlags};
@@ -11,10 +12,20 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, IntoBytes};
 
 /// A new layout takes a new suffix and magic, so that two releases never open each other's files.
-pub const SUFFIX: &str = ".v2.ledger";
-pub const MAGIC: u64 = u64::from_ne_bytes(*b"qpguard2");
+pub const SUFFIX: &str = ".v3.ledger";
+/// That of a ledger whose job has ended, and has yet to get its record.
+pub const ENDED: &str = ".v3.ended";
+pub const MAGIC: u64 = u64::from_ne_bytes(*b"qpguard3");
 pub const SLOTS: usize = 1024;
 const ADAPTERS: usize = 16;
+
+// The locks. Each slot has the byte of its number, and every process shares these two.
+/// Keeps the file from being swept, even before the process owns a slot.
+pub const PRESENT: Span = Span::Byte(SLOTS);
+/// Is for a watcher to wait on. Nothing else depends on it, so the watcher is in nobody's way.
+pub const WATCHED: Span = Span::Byte(SLOTS + 1);
+/// All the bytes whose locks show a live process.
+pub const ANYONE: Span = Span::UpTo(SLOTS);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum QpKind {
@@ -94,14 +105,20 @@ pub(super) struct AdapterName {
     pub text: [AtomicU8; 64],
 }
 
-/// Every byte of it lies in an atomic integer, so other processes may change it under us.
+/// Every byte of it lies in an atomic integer, so other processes may change it under us. In its
+/// file, the job's remarks follow it.
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct LedgerFile {
     pub(super) magic: AtomicU64,
     /// 0 outside a scheduler.
     pub(super) batch_job: AtomicU64,
-    pub(super) is_recorded: AtomicU64,
+    /// The furthest `Progress` that the job's record has been told of.
+    pub(super) recorded_progress: AtomicU64,
+    /// The processes that have joined, and have not left by an orderly exit.
+    pub(super) unfinished: AtomicU64,
+    /// When the last of them did so, in milliseconds since 1970.
+    pub(super) last_exit: AtomicU64,
     /// Slots are handed out in turn, so that an ended rank's peak stays readable.
     pub(super) slots_claimed: AtomicU64,
     pub(super) pool_hits: AtomicU64,

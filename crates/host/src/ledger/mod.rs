@@ -5,13 +5,15 @@
 //! Any bytes are a valid ledger: a damaged one gives wrong counts and nothing worse.
 
 mod account;
+pub mod ended;
 mod files;
 mod format;
 mod gauge;
+pub mod remarks;
 mod report;
 
-pub use account::Account;
-pub use files::{live_jobs, sweep};
+pub use account::{Account, Progress};
+pub use files::live_jobs;
 pub use format::{LedgerFile, QpKind};
 pub use gauge::Level;
 pub use report::{Holding, JobReport, PoolReport, ProcessReport};

@@ -1,6 +1,6 @@
 //! A ledger as plain data.
 
-use super::format::{AdapterName, LedgerFile, MAGIC, QpKind, SUFFIX, Slot, Tally};
+use super::format::{AdapterName, LedgerFile, MAGIC, QpKind, Slot, Tally};
 use super::gauge::Level;
 use crate::sys::lock::{self, Span};
 use qpguard_planner::text;
@@ -41,7 +41,10 @@ pub struct PoolReport {
 pub struct JobReport {
     pub job: String,
     pub batch_job: Option<u64>,
-    pub is_recorded: bool,
+    /// Whether a process is still running, or was killed.
+    pub has_unfinished_process: bool,
+    /// When a process last exited, in milliseconds since 1970.
+    pub last_exit: u64,
     pub qps: Level,
     pub registered: Level,
     pub holdings: Vec<Holding>,
@@ -89,6 +92,11 @@ impl ProcessReport {
         held_on(&self.holdings, adapter)
     }
 
+    /// The most that it can have held at once on one adapter.
+    pub fn peak_on_an_adapter(&self) -> u64 {
+        peak_on_an_adapter(&self.holdings, self.qps.peak)
+    }
+
     /// `rank 7 (pid 1234)`.
     pub fn label(&self) -> String {
         match self.rank {
@@ -114,9 +122,10 @@ impl JobReport {
         let adapters: Vec<String> = ledger.adapters.iter().map(adapter_name).collect();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut report = Self {
-            job: text::printable(name.trim_end_matches(SUFFIX)),
+            job: text::printable(name.split('.').next().unwrap_or_default()),
             batch_job: Some(ledger.batch_job.load(Relaxed)).filter(|number| *number != 0),
-            is_recorded: ledger.is_recorded.load(Relaxed) != 0,
+            has_unfinished_process: ledger.unfinished.load(Relaxed) != 0,
+            last_exit: ledger.last_exit.load(Relaxed),
             qps: ledger.job.qps.level(),
             registered: ledger.job.registered.level(),
             holdings: holdings(&ledger.job, &adapters),
@@ -165,6 +174,11 @@ impl JobReport {
             return self.qps.peak;
         }
         self.qps_on(adapter)
+    }
+
+    /// The most that it can have held at once on one adapter.
+    pub fn peak_on_an_adapter(&self) -> u64 {
+        peak_on_an_adapter(&self.holdings, self.qps.peak)
     }
 
     /// The job's own sums may still include killed ranks, so only their peaks are kept.
@@ -231,6 +245,18 @@ fn held_on(holdings: &[Holding], adapter: &str) -> u64 {
     on_adapter
         .map(|holding| holding.qps.current)
         .fold(0, u64::saturating_add)
+}
+
+/// The kinds may have had their peaks at different times, so this is exact only for one adapter.
+fn peak_on_an_adapter(holdings: &[Holding], peak_on_all: u64) -> u64 {
+    let sum_of_peaks = |adapter: &str| {
+        let on_adapter = holdings.iter().filter(|holding| holding.adapter == adapter);
+        on_adapter.map(|holding| holding.qps.peak).sum::<u64>()
+    };
+    let sums = holdings
+        .iter()
+        .map(|holding| sum_of_peaks(&holding.adapter));
+    sums.max().unwrap_or(0).min(peak_on_all)
 }
 
 fn adapter_name(entry: &AdapterName) -> String {

@@ -11,6 +11,8 @@ use std::os::fd::AsRawFd;
 pub enum Span {
     WholeFile,
     Byte(usize),
+    /// The bytes from the start up to this one, and with it.
+    UpTo(usize),
 }
 
 /// Opens a file for locking. Makes it if need be, and keeps what it holds.
@@ -28,6 +30,11 @@ pub fn try_lock(file: &File, span: Span) -> bool {
     fcntl(file, libc::F_OFD_SETLK, libc::F_WRLCK, span).is_some()
 }
 
+/// Like `try_lock`, but waits for as long as anyone has it.
+pub fn wait_for(file: &File, span: Span) -> bool {
+    fcntl(file, libc::F_OFD_SETLKW, libc::F_WRLCK, span).is_some()
+}
+
 /// Returns whether we got the lock, which others may share.
 pub fn try_share(file: &File, span: Span) -> bool {
     fcntl(file, libc::F_OFD_SETLK, libc::F_RDLCK, span).is_some()
@@ -43,9 +50,10 @@ fn fcntl(file: &File, command: c_int, kind: c_int, span: Span) -> Option<libc::f
     // SAFETY: all zeroes is a valid flock, and stands for the whole file.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
     lock.l_type = kind as c_short;
-    if let Span::Byte(offset) = span {
-        lock.l_start = offset as libc::off_t;
-        lock.l_len = 1;
+    match span {
+        Span::WholeFile => {}
+        Span::Byte(offset) => (lock.l_start, lock.l_len) = (offset as libc::off_t, 1),
+        Span::UpTo(last) => lock.l_len = last as libc::off_t + 1,
     }
     // SAFETY: the descriptor is open, and the commands used here take a pointer to a flock.
     if unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } != 0 {

@@ -6,6 +6,7 @@ mod estimate;
 pub mod largest;
 mod outcome;
 mod request;
+pub mod succession;
 #[cfg(test)]
 mod tests;
 

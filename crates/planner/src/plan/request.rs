@@ -32,6 +32,7 @@ impl<'a> Request<'a> {
     pub fn facts(self) -> JobFacts<'a> {
         JobFacts {
             ranks: self.job.ranks,
+            peers: self.policy.peers,
             launcher: self.launcher,
             program: self.program,
             stated: self.policy.stack.map(NamedStack::stated),

@@ -1,5 +1,6 @@
 //! All that a stack's model may go by, and the questions that several stacks ask of it.
 
+use crate::cost::Connects;
 use crate::env::Variable;
 use crate::fabric::Fabric;
 use crate::launcher::{Launcher, Starts};
@@ -18,6 +19,8 @@ pub struct StatedStack {
 #[derive(Clone, Copy)]
 pub struct JobFacts<'a> {
     pub ranks: u64,
+    /// `--peers`.
+    pub peers: Option<u64>,
     /// None for a job that is planned before it is submitted.
     pub launcher: Option<&'static Launcher>,
     pub program: &'a Program,
@@ -35,6 +38,15 @@ impl<'a> JobFacts<'a> {
         self.settings.on_trial = variables;
         self.needs_alternatives = false;
         self
+    }
+
+    /// For a stack that connects on demand, unless Open MPI is told to connect all ranks first.
+    pub fn on_demand(&self) -> Connects {
+        let is_on = |name: &&str| self.settings.switch(name) == Some(true);
+        if PRECONNECT.iter().any(is_on) {
+            return Connects::AtStart;
+        }
+        Connects::OnDemand(self.peers)
     }
 
     pub fn stated_version(&self) -> Option<Version> {
@@ -144,6 +156,8 @@ fn heeded<'a>(framework: &str, list: &'a str) -> &'a str {
         _ => list,
     }
 }
+
+pub const PRECONNECT: [&str; 2] = ["OMPI_MCA_mpi_preconnect_all", "OMPI_MCA_mpi_preconnect_mpi"];
 
 // The values of `--stack` that several stacks need to know.
 pub const INTEL_MPI: &str = "intelmpi";

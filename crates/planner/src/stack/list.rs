@@ -1,7 +1,7 @@
 //! Every stack, and the value of `--stack`, which names one.
 
 use super::declaration::Stack;
-use super::facts::{MPICH, StatedStack};
+use super::facts::{self, MPICH, StatedStack};
 use super::{intel_mpi, libfabric, mvapich1, mvapich2, mxm, openib, ucx};
 use crate::nccl_library::NcclLibrary;
 use crate::program::{Mpi, Program};
@@ -27,7 +27,8 @@ pub const ALL: &[&Stack] = &[
 
 /// Whether some stack's plan can depend on a variable of this name.
 pub fn is_setting(name: &str) -> bool {
-    let mut prefixes = ALL.iter().flat_map(|stack| stack.setting_prefixes);
+    let of_stacks = ALL.iter().flat_map(|stack| stack.setting_prefixes);
+    let mut prefixes = of_stacks.chain(&facts::PRECONNECT);
     // MVAPICH's launcher numbers the ranks in variables that begin like its settings.
     prefixes.any(|prefix| name.starts_with(prefix)) && !name.contains("_COMM_WORLD_")
 }

@@ -78,7 +78,10 @@ fn on_demand(facts: &JobFacts) -> Configuration {
     Configuration {
         label: "connections on demand".into(),
         variables,
-        model: model(Formula::fixed(1).plus(1, Per::RemotePeer)),
+        model: Model {
+            connects: facts.on_demand(),
+            ..model(Formula::fixed(1).plus(1, Per::RemotePeer))
+        },
         is_low_risk: true,
         drawback: "ranks poll, and the first message to a peer is slower",
         ..Configuration::default()

@@ -188,13 +188,14 @@ fn on_demand(facts: &JobFacts) -> Configuration {
     if is_hybrid(facts) {
         variables.push(Variable::new(HYBRID, 0));
     }
+    let qps = Formula::fixed(1).plus(lanes(facts), Per::RemotePeer);
     Configuration {
         label: "connections on demand".into(),
         variables,
-        model: model(
-            Formula::fixed(1).plus(lanes(facts), Per::RemotePeer),
-            22 * MIB,
-        ),
+        model: Model {
+            connects: facts.on_demand(),
+            ..model(qps, 22 * MIB)
+        },
         // Where the user has a threshold, hybrid is the first remedy that leaves it be.
         is_low_risk: !is_hybrid(facts) && !facts.settings.has(ON_DEMAND_THRESHOLD),
         drawback: "the first message to a peer is slower",

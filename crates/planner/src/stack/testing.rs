@@ -45,6 +45,7 @@ impl TestJob {
 
     pub fn facts(&self) -> JobFacts<'_> {
         JobFacts {
+            peers: None,
             ranks: self.shape.ranks,
             launcher: None,
             program: &self.program,

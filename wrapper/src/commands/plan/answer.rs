@@ -4,6 +4,7 @@ use crate::cli::PlanArguments;
 use crate::config::setup::SetupError;
 use crate::quote;
 use qpguard_planner::env::Variable;
+use qpguard_records::runs::Refusal;
 use serde_json::Value;
 use std::ffi::OsString;
 
@@ -54,6 +55,10 @@ pub enum PlanError {
     NoContexts,
     #[error("give --cores N, the cores of a node")]
     NoCores,
+    #[error("no record could be read")]
+    UnreadableRecords,
+    #[error(transparent)]
+    UnfitRecords(#[from] Refusal),
 }
 
 pub fn variables_as_json(variables: &[Variable]) -> Value {
@@ -61,20 +66,6 @@ pub fn variables_as_json(variables: &[Variable]) -> Value {
         .iter()
         .map(|variable| (variable.name.as_str(), variable.value.as_str()))
         .collect()
-}
-
-/// `[########------]`, full at the limit and with `>` beyond it.
-pub fn bar(demand: u64, limit: u64) -> String {
-    const WIDTH: u128 = 24;
-    let filled = (u128::from(demand) * WIDTH)
-        .div_ceil(limit.max(1).into())
-        .min(WIDTH);
-    let end = if demand > limit { '>' } else { ']' };
-    format!(
-        "[{}{}{end}",
-        "#".repeat(filled as usize),
-        "-".repeat((WIDTH - filled) as usize)
-    )
 }
 
 /// The wrapper with `options`, and the program if we know it.

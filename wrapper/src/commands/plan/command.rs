@@ -1,6 +1,7 @@
 //! Gathers the job that the command line describes, and hands it to the right kind of plan.
 
 use super::answer::{Answer, PlanError, Verdict, variables_as_json};
+use super::measured::{self, Measured};
 use super::{contexts, transports};
 use crate::cli::PlanArguments;
 use crate::config::setup::{Setup, SetupError};
@@ -18,6 +19,7 @@ use qpguard_planner::layout::Layout;
 use qpguard_planner::memory_budget::MemoryBudget;
 use qpguard_planner::plan::Request;
 use qpguard_planner::program::Program;
+use qpguard_records::growth::Size;
 use serde_json::json;
 
 pub fn plan(arguments: &PlanArguments) -> u8 {
@@ -42,21 +44,59 @@ pub fn plan(arguments: &PlanArguments) -> u8 {
 
 fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
     let env = variables::current();
-    let mut setup = load_setup(arguments, &env)?;
-    let local = ranks_per_node(arguments, &setup)?;
-    setup.policy.ranks_per_node = Some(local);
+    let setup = load_setup(arguments, &env)?;
+    if !arguments.from.is_empty() {
+        return from_records(arguments, setup, &env);
+    }
+    let local = ranks_per_node(arguments, setup.policy.ranks_per_node)?;
+    from_models(arguments, setup, local, &env)
+}
 
-    let sysfs = Sysfs::of(&env);
+fn from_records(
+    arguments: &PlanArguments,
+    mut setup: Setup,
+    env: &Env,
+) -> Result<Answer, PlanError> {
+    let runs = measured::read_runs(arguments, env)?;
+    let as_it_ran = runs.largest().ranks_on_node;
+    let local = ranks_per_node(arguments, setup.policy.ranks_per_node.or(Some(as_it_ran)))?;
+    let ranks = arguments.ranks;
+    let measured = Measured::of(&runs, Size { ranks, local }, &setup);
+    if measured.fits() {
+        return Ok(measured.answer(arguments, None));
+    }
+
+    let recorded_stack = runs
+        .largest()
+        .stack
+        .as_ref()
+        .and_then(|name| name.parse().ok());
+    setup.options.stack = arguments.options.options.stack.or(recorded_stack);
+    setup.policy.stack = setup.options.stack;
+    setup.policy.peers = measured.forecast.peers;
+    setup.stated.max_qps = Some(measured.qp_limit);
+    let planned = from_models(arguments, setup, local, env);
+    Ok(measured.answer(arguments, planned.ok()))
+}
+
+fn from_models(
+    arguments: &PlanArguments,
+    mut setup: Setup,
+    local: u64,
+    env: &Env,
+) -> Result<Answer, PlanError> {
+    setup.policy.ranks_per_node = Some(local);
+    let sysfs = Sysfs::of(env);
     let listed = sysfs.adapters().unwrap_or_default();
     // A job that is described in full may be for another cluster than this machine's.
     let is_for_here = setup.stated.devinfo.is_none() && arguments.options.options.max_qps.is_none();
-    let program = program(arguments, &setup, &env, is_for_here)?;
+    let program = program(arguments, &setup, env, is_for_here)?;
     let setup = setup.for_program(&program);
     let mut fabric = Fabric::of(&setup.stated, &[]);
     if is_for_here && !listed.is_empty() {
         let described = adapters::describe(&listed, &sysfs);
         fabric = Fabric::of(&setup.stated, &described);
-        let usable = usable_memory(local, &env, &sysfs);
+        let usable = usable_memory(local, env, &sysfs);
         fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, local));
         if setup.stated.memlock.is_none() {
             fabric.lock_at_most(adapters::memlock_on(&described));
@@ -67,7 +107,7 @@ fn answer(arguments: &PlanArguments) -> Result<Answer, PlanError> {
         job: &Job::new(arguments.ranks, Layout::RanksPerNode(local)),
         launcher: None,
         program: &setup.policy.applied_to(program),
-        env: &env,
+        env,
         fabric: &fabric,
         policy: &setup.policy,
     };
@@ -106,8 +146,8 @@ fn load_setup(arguments: &PlanArguments, env: &Env) -> Result<Setup, PlanError> 
     })
 }
 
-fn ranks_per_node(arguments: &PlanArguments, setup: &Setup) -> Result<u64, PlanError> {
-    match (arguments.nodes, setup.policy.ranks_per_node) {
+fn ranks_per_node(arguments: &PlanArguments, stated: Option<u64>) -> Result<u64, PlanError> {
+    match (arguments.nodes, stated) {
         (Some(nodes), _) if nodes > arguments.ranks => Err(PlanError::MoreNodesThanRanks),
         (Some(nodes), _) => Ok(arguments.ranks.div_ceil(nodes)),
         (None, Some(local)) => Ok(local.min(arguments.ranks)),

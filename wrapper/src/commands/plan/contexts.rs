@@ -1,8 +1,9 @@
 //! The plan for a stack that takes hardware contexts.
 
-use super::answer::{Answer, PlanError, Verdict, bar, line_to_paste};
+use super::answer::{Answer, PlanError, Verdict, line_to_paste};
 use crate::cli::PlanArguments;
 use crate::config::options::Options;
+use crate::gauge;
 use qpguard_host::cores;
 use qpguard_host::sysfs::Sysfs;
 use qpguard_planner::plan::Request;
@@ -159,7 +160,7 @@ fn heading(claim: &Claim, supply: &Supply) -> String {
 }
 
 fn row(name: &str, taken: u64, supply: &Supply) -> String {
-    let bar = bar(taken, supply.total);
+    let bar = gauge::bar(taken, supply.total, gauge::WIDE);
     format!(
         "  {name:<17}{bar} {} of {} contexts\n",
         count(taken),

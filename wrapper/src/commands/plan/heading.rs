@@ -3,6 +3,7 @@
 use super::findings::Findings;
 use crate::config::options::Options;
 use qpguard_planner::amounts::UNLIMITED;
+use qpguard_planner::cost::Connects;
 use qpguard_planner::driver::Driver;
 use qpguard_planner::fabric::{Fabric, LimitSource};
 use qpguard_planner::plan::StackPlan;
@@ -25,7 +26,7 @@ pub fn heading(findings: &Findings, options: &Options) -> String {
         };
     }
     text += &format!("Limits for a node: {}\n", describe_limits(findings));
-    text += "Figures are the all-to-all worst case.";
+    text += &describe_pattern(findings);
     let needs_no_margin = |stack: &StackPlan| stack.after().configuration.needs_no_margin;
     if !findings.plan.stacks.iter().any(needs_no_margin) {
         text += " A job fits if it stays 5% under each limit.";
@@ -40,6 +41,28 @@ pub fn heading(findings: &Findings, options: &Options) -> String {
     } else if options.spreads() {
         text += "--route spread is not counted on. That takes --adapters N, no --quota, and no \
                  choice of devices of your own.\n";
+    }
+    text
+}
+
+fn describe_pattern(findings: &Findings) -> String {
+    let Some(peers) = findings.request.policy.peers else {
+        return "Figures are the all-to-all worst case.".into();
+    };
+    let mut text = format!(
+        "Figures are for ranks that each talk to at most {}.",
+        plural(peers, "other")
+    );
+    let connects_at_start =
+        |stack: &&StackPlan| stack.before.configuration.model.connects == Connects::AtStart;
+    for stack in findings.plan.stacks.iter().filter(connects_at_start) {
+        text += &format!(
+            " That saves nothing over {}, where this MPI connects all ranks at its start.",
+            stack.stack
+        );
+    }
+    if findings.nccl.is_some() {
+        text += " NCCL's do not go by that.";
     }
     text
 }

@@ -5,6 +5,7 @@ mod command;
 mod contexts;
 mod findings;
 mod heading;
+mod measured;
 mod nccl;
 mod stack_report;
 mod transports;

@@ -1,6 +1,7 @@
 //! NCCL's or RCCL's part of a plan, as text and as JSON.
 
-use super::answer::{bar, row};
+use super::answer::row;
+use crate::gauge;
 use qpguard_planner::amounts::Amounts;
 use qpguard_planner::layout::Shape;
 use qpguard_planner::nccl::{self, NcclPlan};
@@ -27,7 +28,7 @@ pub fn as_text(plan: &NcclPlan, limits: Amounts) -> String {
     let qps = |qps: u64| {
         format!(
             "{} {} queue pairs on an adapter",
-            bar(qps, limits.qps),
+            gauge::bar(qps, limits.qps, gauge::WIDE),
             count(qps)
         )
     };

@@ -1,7 +1,8 @@
 //! One stack's part of a plan, as text and as JSON.
 
-use super::answer::{bar, row, variables_as_json};
+use super::answer::{row, variables_as_json};
 use super::findings::{Findings, NodeDemand};
+use crate::gauge;
 use crate::quote;
 use qpguard_diagnosis::shortages;
 use qpguard_planner::amounts::{Amounts, Resource, UNLIMITED};
@@ -235,7 +236,10 @@ fn against(demand: u64, shown: String, limit: u64) -> String {
         return shown;
     }
     let percent = demand as f64 / limit.max(1) as f64 * 100.0;
-    format!("{} {shown} ({percent:.0}%)", bar(demand, limit))
+    format!(
+        "{} {shown} ({percent:.0}%)",
+        gauge::bar(demand, limit, gauge::WIDE)
+    )
 }
 
 fn sets(variable: &Variable) -> String {

@@ -168,6 +168,9 @@ fn wrapper_options(
     if let Some(local) = request.policy.ranks_per_node {
         words.push(format!("--ranks-per-node={local}"));
     }
+    if let Some(peers) = request.policy.peers {
+        words.push(format!("--peers={peers}"));
+    }
     if fabric.rails > 1 {
         words.push(format!("--rails={}", fabric.rails));
     }

@@ -32,6 +32,8 @@ pub fn metrics(node: &Snapshot) -> String {
         Family::new("job_pool_misses_total", "Creates that they could not.")
             .of_jobs(node, |job| job.pool.misses),
         failures(node),
+        ended_jobs(node),
+        jobs_near_limit(node),
     ];
     families.iter().map(Family::as_text).collect()
 }
@@ -58,6 +60,25 @@ fn failures(node: &Snapshot) -> Family {
     let mut family = Family::new("failures_total", "Failures named since boot.");
     for failure in &node.failures {
         family.add(label("cause", failure.cause.id()), failure.times);
+    }
+    family
+}
+
+fn ended_jobs(node: &Snapshot) -> Family {
+    let mut family = Family::new("jobs_total", "Recorded jobs that have ended since boot.");
+    for (outcome, jobs) in node.ended_jobs {
+        family.add(label("outcome", outcome.name()), jobs);
+    }
+    family
+}
+
+fn jobs_near_limit(node: &Snapshot) -> Family {
+    let mut family = Family::new(
+        "jobs_near_limit_total",
+        "Those of them that came to 80% of a limit.",
+    );
+    for (limit, jobs) in node.jobs_near_limit {
+        family.add(label("limit", limit.name()), jobs);
     }
     family
 }

@@ -181,6 +181,7 @@ fn model(facts: &JobFacts, qps: Formula, receive_memory: Formula) -> Model {
         other_objects: Formula::fixed(16),
         memory,
         opens: Opens::PLAIN_VERBS,
+        connects: facts.on_demand(),
         ..Model::default()
     }
     .times(facts.fabric.rails)

@@ -20,10 +20,14 @@ const QUEUED_SENDS: u64 = 100_000;
 /// `bound` is the most buffers in each of the library's free lists.
 pub fn configuration(queues: &[Queue], bound: Option<u64>, facts: &JobFacts) -> Configuration {
     let count = queues.len() as u64;
+    let on_a_port = Model {
+        connects: facts.on_demand(),
+        ..model(queues, bound.unwrap_or(0))
+    };
     let mut configuration = Configuration {
         label: text::plural(count, "receive queue"),
         variables: vec![Variable::new(RECEIVE_QUEUES, receive_queues::join(queues))],
-        model: model(queues, bound.unwrap_or(0)).times(facts.fabric.rails),
+        model: on_a_port.times(facts.fabric.rails),
         drawback: "small messages fill larger buffers",
         ..Configuration::default()
     };

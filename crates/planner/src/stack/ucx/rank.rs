@@ -4,7 +4,7 @@
 use super::pools::Pools;
 use super::tls::Allowed;
 use super::{mlx5, plain_verbs};
-use crate::cost::{MIB, Model, Per};
+use crate::cost::{Connects, MIB, Model, Per};
 use crate::driver::Driver;
 use crate::program::{Component, Feature, Mpi};
 use crate::stack::facts::JobFacts;
@@ -14,6 +14,26 @@ use crate::transport::Transport;
 const BTL_UCT_BUFFERS: u64 = 6 * MIB;
 
 pub fn model(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
+    Model {
+        connects: connects(facts),
+        ..of_all_workers(facts, allowed, carrier)
+    }
+}
+
+/// MPICH and Intel MPI make an endpoint for every rank at their start.
+fn connects(facts: &JobFacts) -> Connects {
+    let is_open_mpi = match facts.program.mpi {
+        Mpi::Unknown => facts.launcher_can_start(Mpi::OpenMpi) && !facts.is_intel_mpi(),
+        mpi => mpi == Mpi::OpenMpi,
+    };
+    if is_open_mpi {
+        facts.on_demand()
+    } else {
+        Connects::AtStart
+    }
+}
+
+fn of_all_workers(facts: &JobFacts, allowed: Allowed, carrier: Transport) -> Model {
     // An adapter that we know nothing of is most likely an mlx5.
     if !matches!(facts.fabric.driver, Some(Driver::Mlx5) | None) {
         return plain_verbs::worker(facts, carrier).times(workers(facts));

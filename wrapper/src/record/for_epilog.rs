@@ -1,26 +1,22 @@
-//! The lines that a batch job leaves on a node for its epilog to log.
+//! The records that a batch job could not send to the system log, and leaves for its epilog to send.
 
-use crate::folder::Folder;
-use crate::sys::file;
+use qpguard_host::folder::Folder;
+use qpguard_host::sys::file;
 use std::path::PathBuf;
 
-const SUFFIX: &str = ".v1.record";
-const MOST_RECORDS: usize = 256;
+const SUFFIX: &str = ".v2.record";
+/// In case no epilog ever comes.
+const MOST_JOBS: usize = 256;
 
 fn path(folder: &Folder, batch_job: u64) -> PathBuf {
     folder.path(&format!("{batch_job}{SUFFIX}"))
 }
 
-/// Call `trim` after the last.
-pub fn add_line(folder: &Folder, batch_job: u64, line: &str) {
+pub fn add(folder: &Folder, batch_job: u64, line: &str) {
     if let Err(error) = file::append(&path(folder, batch_job), &format!("{line}\n")) {
-        log::debug!("nothing is recorded for job {batch_job}: {error}");
+        log::debug!("a record of job {batch_job} is lost: {error}");
     }
-}
-
-/// In case no epilog ever comes.
-pub fn trim(folder: &Folder) {
-    folder.keep_newest(SUFFIX, MOST_RECORDS);
+    folder.keep_newest(SUFFIX, MOST_JOBS);
 }
 
 /// Returns a batch job's lines, and removes them.

@@ -1,0 +1,77 @@
+//! Lines of text at the end of a ledger's file, which hold what the job's record needs besides its
+//! counts. An append needs no lock, and so they are there however the job ends.
+
+use super::format::LedgerFile;
+use crate::sys::signals;
+use rustix::fs::{Mode, OFlags};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+const START: u64 = size_of::<LedgerFile>() as u64;
+const MOST_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, PartialEq)]
+pub enum Remark {
+    /// The record as far as it is known at the job's start. The last one counts.
+    Draft(String),
+    /// A cause's id, and the first line of its message.
+    Failure { cause: String, headline: String },
+    /// A failure has been sent to the system log.
+    Logged,
+}
+
+impl Remark {
+    fn line(&self) -> String {
+        match self {
+            Self::Draft(record) => format!("draft {record}\n"),
+            Self::Failure { cause, headline } => format!("failure {cause} {headline}\n"),
+            Self::Logged => "logged \n".into(),
+        }
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        match line.split_once(' ')? {
+            ("draft", record) => Some(Self::Draft(record.into())),
+            ("failure", rest) => {
+                let (cause, headline) = rest.split_once(' ')?;
+                Some(Self::Failure {
+                    cause: cause.into(),
+                    headline: headline.into(),
+                })
+            }
+            ("logged", _) => Some(Self::Logged),
+            _ => None,
+        }
+    }
+
+    pub fn add_to(&self, ledger: &Path) {
+        if let Err(error) = append(ledger, &self.line()) {
+            log::debug!("a remark is missing from the job's ledger: {error}");
+        }
+    }
+}
+
+/// It never makes the file, which would then be no ledger.
+fn append(ledger: &Path, line: &str) -> io::Result<()> {
+    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    let mut file = File::from(rustix::fs::open(
+        ledger,
+        flags | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
+    signals::without_raising(&signals::FROM_WRITES, || file.write_all(line.as_bytes()))
+}
+
+pub fn read(mut ledger: &File) -> Vec<Remark> {
+    let mut bytes = Vec::new();
+    if ledger.seek(SeekFrom::Start(START)).is_ok() {
+        let _ = ledger.take(MOST_BYTES).read_to_end(&mut bytes);
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    text.lines().filter_map(Remark::parse).collect()
+}
+
+pub(super) fn are_in(ledger: &File) -> bool {
+    ledger.metadata().is_ok_and(|found| found.len() > START)
+}

@@ -1,0 +1,109 @@
+//! The shim's helper at the start, a failure and the end of a job that is recorded or summarised.
+
+use crate::cli::RecordArguments;
+use crate::node::{cache, detached};
+use crate::rank::start::Start;
+use crate::record::delivery::{self, Occasion, Parcel};
+use crate::record::draft::Draft;
+use crate::record::summary;
+use crate::{exit, output};
+use qpguard_host::folder::Folder;
+use qpguard_host::helper::{Event, Moment};
+use qpguard_host::ledger::{ended, remarks};
+use qpguard_host::sys::stderr;
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+/// How long a rank waits for a folder or the system log.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The most that it waits for us, whatever else we are stuck in.
+const MOST_SECONDS: u32 = 5;
+/// A delivery that the job has stopped waiting for goes on for this long.
+const MOST_SECONDS_TO_DELIVER: u32 = 60;
+
+pub fn record(arguments: RecordArguments) -> u8 {
+    detached::end_within(MOST_SECONDS);
+    let ledger = &arguments.ledger;
+    let (Some(ours), Ok(file)) = (cache::folder(), File::open(ledger)) else {
+        return exit::SUCCESS;
+    };
+    let earlier = Draft::last_in(&remarks::read(&file));
+    let mut newer = None;
+    if earlier.is_none() || arguments.event == Event::Start {
+        let start = Start::of_running(Moment::Mpi, arguments.pid, arguments.libraries);
+        newer = redraft(&start, earlier.as_ref(), ledger);
+    }
+
+    match arguments.event {
+        Event::Start => {
+            let has_folder =
+                |draft: Option<Draft>| draft.is_some_and(|draft| draft.folder.is_some());
+            begin(ours, ledger, has_folder(newer) && !has_folder(earlier));
+        }
+        Event::Failure => {
+            deliver(|| delivery::at_failure(ours, ledger));
+        }
+        Event::End => return end(ours, &file, ledger),
+    }
+    exit::SUCCESS
+}
+
+fn redraft(start: &Start, earlier: Option<&Draft>, ledger: &Path) -> Option<Draft> {
+    let mut draft = Draft::of(start)?;
+    // These two name the record, and one may have been delivered at a failure.
+    if let Some(earlier) = earlier {
+        draft.record.id.clone_from(&earlier.record.id);
+        draft.record.started = earlier.record.started;
+    }
+    draft.as_remark()?.add_to(ledger);
+    Some(draft)
+}
+
+/// A job that is killed runs no handler. Under the hooks its epilog delivers its record, and for a
+/// folder we leave a process asleep to do so.
+fn begin(ours: &Folder, ledger: &Path, needs_watcher: bool) {
+    if needs_watcher {
+        detached::run(Duration::ZERO, || {
+            let Some(aside) = ended::wait_for_kill(ledger) else {
+                return String::new();
+            };
+            detached::end_within(MOST_SECONDS_TO_DELIVER);
+            delivery::at_end(ours, &aside, Occasion::End)
+        });
+    }
+    if !ended::all(ours).is_empty() {
+        detached::run(Duration::ZERO, || {
+            detached::end_within(MOST_SECONDS_TO_DELIVER);
+            delivery::leftovers(ours, None);
+            String::new()
+        });
+    }
+}
+
+fn end(ours: &Folder, file: &File, ledger: &Path) -> u8 {
+    let parcel = Parcel::read(ours, file, ledger, Occasion::End);
+    let Some(parcel) = parcel else {
+        let _ = std::fs::remove_file(ledger);
+        return exit::SUCCESS;
+    };
+    let warning = deliver(|| delivery::at_end(ours, ledger, Occasion::End));
+    // One node speaks for all, which most likely share the folder.
+    let mut processes = parcel.report.processes.iter();
+    if processes.any(|process| process.rank.unwrap_or(0) == 0) {
+        stderr::write(&(parcel.draft.warning + &warning));
+    }
+    output::print(
+        &summary::against_limits(&parcel.draft.record),
+        exit::SUCCESS,
+    )
+}
+
+/// Returns the delivery's warning, if it ends in time.
+pub fn deliver(delivery: impl FnOnce() -> String) -> String {
+    let in_time = detached::run(PATIENCE, || {
+        detached::end_within(MOST_SECONDS_TO_DELIVER);
+        delivery()
+    });
+    in_time.unwrap_or_default()
+}
