@@ -60,6 +60,7 @@ has_records() {
 }
 
 # line_to_paste: leaves in $PASTED the words from `qpguard` on of the command that `plan` has printed.
+# shellcheck disable=SC2034 # for the scenarios
 line_to_paste() {
   read -r -a PASTED < <(grep -o -P '^  mpirun -n [0-9]+ \Kqpguard .*' "$STDOUT") || fail "expected a line to paste"
 }

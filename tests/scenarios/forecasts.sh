@@ -121,6 +121,10 @@ test_a_verbs_program_that_qpguard_has_no_model_of_is_predicted() {
   worker 32
   succeeds qpguard plan --json --from runs/* --ranks 512
   json_is '[.verdict, .measured.qps_per_node, .limit.qps, .measured.extrapolation]' '["fits", 2040, 4000, 16]'
+  exits 1 qpguard plan --from runs --ranks 512 --memlock 2M
+  stdout_has 'of 2 MiB' 'It does not fit as it ran'
+  exits 2 qpguard plan --from runs --ranks 512 --transport dc
+  stderr_has 'the runs did not use dc'
   exits 1 qpguard plan --from runs --ranks 1024
   stdout_has '4,088 of 4,000' '32.0 times the largest run' 'It does not fit as it ran'
 }

@@ -102,6 +102,28 @@ test_a_job_that_is_killed_with_its_watcher_is_recorded_by_the_next() {
   json_is '[.ending, .ended, .qps.peak]' '["killed", null, 7]'
 }
 
+test_a_rank_that_adopts_orphans_gets_no_watcher_to_wait_for() {
+  mlx5_fabric
+  # shellcheck disable=SC2016 # the program's shell expands it
+  succeeds unshare --pid --fork --mount-proc qpguard --record runs verbs rc 1 run 'ps --ppid $PPID -o args='
+  stdout_lacks 'hook record'
+  has_records 1 runs
+}
+
+test_the_epilog_logs_every_step_of_a_cancelled_task_farm() {
+  mlx5_fabric
+  listen_to_syslog
+  local step
+  for step in {1..70}; do
+    SLURM_JOB_ID=7 SLURM_STEP_ID=$step SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 QPGUARD_SYSLOG=1 in_background qpguard verbs rc 1 signal 19
+  done
+  wait_until are_stopped 70 verbs
+  pkill -KILL --exact verbs
+  wait
+  SLURM_JOB_ID=7 SLURM_JOB_UID=$UID "$HOOKS/slurm/epilog"
+  wait_until has_records 70 syslog
+}
+
 test_a_failure_is_on_disk_before_the_job_goes_on() {
   mlx5_fabric max_qp=5
   succeeds qpguard --record runs verbs rc 6 run 'cat runs/*'
@@ -149,6 +171,7 @@ test_a_folder_that_never_answers_does_not_hold_the_job() {
   mount_silent_folder silent
   exits 124 timeout 1 stat silent/runs
   JOB_TIMEOUT=40 runs_despite silent/runs
+  stderr_count 1 'record may be late or lost'
 }
 
 # needs: root

@@ -70,6 +70,12 @@ test_a_bad_line_is_counted_and_skipped() {
   json_is '[(.jobs | length), .skipped]' '[3, {"damaged": 1, "newer": 1, "other_lines": 2, "unreadable_files": 1}]'
 }
 
+test_a_gzip_that_was_cut_short_gives_what_it_has() {
+  gzip <"$STORED" | head -c -8 >cut.gz
+  exits 2 qpguard report cut.gz
+  stdout_has '3 jobs'
+}
+
 test_a_records_texts_stay_text() {
   head -1 "$STORED" | jq -c '.user = "=cmd|x" | .program = "a\u001b[2J,\"b\"\n" | .id = " @1"' >hostile
   succeeds qpguard report hostile

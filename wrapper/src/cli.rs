@@ -81,6 +81,7 @@ pub struct PlanArguments {
     pub nodes: Option<u64>,
     /// Predict from these records of smaller runs, in place of the worst case
     #[arg(long, value_name = "FILE|DIR", num_args = 1..)]
+    #[arg(conflicts_with_all = ["peers", "rails", "route", "adapters"])]
     pub from: Vec<PathBuf>,
     /// A node's hardware contexts [default: this node's]
     #[arg(long, value_name = "N", value_parser = count(MOST_CORES), allow_negative_numbers = true)]
@@ -234,6 +235,9 @@ pub struct RecordArguments {
     /// The job's
     #[arg(long)]
     pub ledger: PathBuf,
+    /// The rank is process 1 of a container, or a subreaper
+    #[arg(long)]
+    pub adopts_orphans: bool,
     /// The rank's
     #[arg(long)]
     pub pid: u32,

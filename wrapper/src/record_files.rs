@@ -12,6 +12,8 @@ use std::sync::Mutex;
 use walkdir::WalkDir;
 
 const MOST_THREADS: usize = 8;
+/// So many at a time keep the threads from queueing for their two locks.
+const FILES_IN_A_TASK: usize = 256;
 /// A folder may have thousands of files that we may not read.
 const MOST_WARNINGS: u64 = 5;
 
@@ -23,10 +25,13 @@ pub struct Losses {
 }
 
 impl Losses {
-    fn add_unreadable(&mut self, path: &Path, error: &io::Error) {
-        self.unreadable_files += 1;
-        if self.unreadable_files <= MOST_WARNINGS {
-            output::warn(&format!("{}: {}", path.display(), sys::describe(error)));
+    fn add(&mut self, haul: &Haul) {
+        self.skipped.add(haul.skipped);
+        for (path, error) in &haul.unreadable {
+            self.unreadable_files += 1;
+            if self.unreadable_files <= MOST_WARNINGS {
+                output::warn(&format!("{}: {}", path.display(), sys::describe(error)));
+            }
         }
     }
 
@@ -53,19 +58,37 @@ impl Losses {
 enum Task {
     /// A part of a file that was named, which may be a system log of many gigabytes.
     Block(Vec<u8>),
-    /// One in a folder, which as a rule holds one record.
-    File(PathBuf),
+    /// Some of a folder's, which as a rule hold one record each.
+    Files(Vec<PathBuf>),
     Unreadable(PathBuf, io::Error),
+}
+
+/// What has come of a task so far.
+#[derive(Default)]
+struct Haul {
+    records: Vec<Record>,
+    skipped: Skipped,
+    unreadable: Vec<(PathBuf, io::Error)>,
 }
 
 /// Hands each record to `take`, in no particular order.
 pub fn read(paths: &[PathBuf], take: impl FnMut(&Record) + Send) -> Losses {
     let tasks = Mutex::new(paths.iter().flat_map(|path| tasks_in(path)));
     let results = Mutex::new((take, Losses::default()));
-    let work = || {
-        while let Some(task) = tasks.lock().ok().and_then(|mut tasks| tasks.next()) {
-            carry_out(task, &results);
+    let hand_over = |haul: &mut Haul| {
+        let haul = std::mem::take(haul);
+        if let Ok(mut results) = results.lock() {
+            let (take, losses) = &mut *results;
+            haul.records.iter().for_each(take);
+            losses.add(&haul);
         }
+    };
+    let work = || {
+        let mut haul = Haul::default();
+        while let Some(task) = tasks.lock().ok().and_then(|mut tasks| tasks.next()) {
+            carry_out(task, &mut haul, &hand_over);
+        }
+        hand_over(&mut haul);
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
@@ -81,22 +104,20 @@ pub fn read(paths: &[PathBuf], take: impl FnMut(&Record) + Send) -> Losses {
         .unwrap_or_default()
 }
 
-fn carry_out(task: Task, results: &Mutex<(impl FnMut(&Record), Losses)>) {
+fn carry_out(task: Task, haul: &mut Haul, hand_over: &impl Fn(&mut Haul)) {
     match task {
-        Task::File(path) => blocks_of(path).for_each(|task| carry_out(task, results)),
-        Task::Block(block) => {
-            let mut records = Vec::new();
-            let skipped = lines::find_records(&block, &mut records);
-            if let Ok(mut results) = results.lock() {
-                records.iter().for_each(&mut results.0);
-                results.1.skipped.add(skipped);
+        Task::Block(block) => haul
+            .skipped
+            .add(lines::find_records(&block, &mut haul.records)),
+        Task::Unreadable(path, error) => haul.unreadable.push((path, error)),
+        Task::Files(paths) => {
+            for part in paths.into_iter().flat_map(blocks_of) {
+                carry_out(part, haul, hand_over);
             }
         }
-        Task::Unreadable(path, error) => {
-            if let Ok(mut results) = results.lock() {
-                results.1.add_unreadable(&path, &error);
-            }
-        }
+    }
+    if haul.records.len() + haul.unreadable.len() >= FILES_IN_A_TASK {
+        hand_over(haul);
     }
 }
 
@@ -110,18 +131,32 @@ fn tasks_in(path: &Path) -> Tasks {
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
-    let entries = WalkDir::new(path).into_iter().filter_entry(is_shown);
-    Box::new(entries.filter_map(|entry| match entry {
-        Ok(entry) if entry.file_type().is_file() => Some(Task::File(entry.into_path())),
-        Ok(entry) if entry.path_is_symlink() && entry.path().is_file() => {
-            Some(Task::File(entry.into_path()))
+    let mut entries = WalkDir::new(path).into_iter().filter_entry(is_shown);
+    let next_tasks = move || {
+        let (mut tasks, mut files) = (Vec::new(), Vec::new());
+        let mut some = entries.by_ref().take(FILES_IN_A_TASK).peekable();
+        some.peek()?;
+        for entry in some {
+            match entry {
+                Ok(entry) if is_file(&entry) => files.push(entry.into_path()),
+                Ok(_) => {}
+                Err(error) => tasks.extend(unreadable(error)),
+            }
         }
-        Ok(_) => None,
-        Err(error) => Some(Task::Unreadable(
-            error.path()?.to_owned(),
-            error.into_io_error()?,
-        )),
-    }))
+        tasks.push(Task::Files(files));
+        Some(tasks)
+    };
+    Box::new(iter::from_fn(next_tasks).flatten())
+}
+
+/// Anything else, such as a pipe, might never end.
+fn is_file(entry: &walkdir::DirEntry) -> bool {
+    entry.file_type().is_file() || (entry.path_is_symlink() && entry.path().is_file())
+}
+
+fn unreadable(error: walkdir::Error) -> Option<Task> {
+    let path = error.path()?.to_owned();
+    Some(Task::Unreadable(path, error.into_io_error()?))
 }
 
 fn blocks_of(path: PathBuf) -> Tasks {

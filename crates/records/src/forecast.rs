@@ -6,6 +6,7 @@
 use crate::growth::{self, Growth, Point, Prediction, Scale, Size};
 use crate::record::{Record, Transport, peers_option};
 use crate::runs::Runs;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// Counts are exact, but an average over ranks is no whole number.
@@ -33,94 +34,145 @@ pub struct Forecast {
     pub peers: Option<u64>,
 }
 
-/// `limit` is on the QPs of an adapter.
-pub fn forecast(runs: &Runs, target: Size, limit: u64) -> Forecast {
-    let next = runs.largest().next_transport();
-    let Some(next) = next.filter(|next| next.above_ranks < Some(target.ranks)) else {
-        return on_same_transport(runs, target, limit);
-    };
-    // What the program pins of its own is taken to stay as it was at the change.
-    let ranks = next.above_ranks.unwrap_or(0).max(target.local);
-    let before = on_same_transport(runs, Size { ranks, ..target }, limit);
+/// A run that was cut short would have gone on to take at least what it had. So it counts after all,
+/// if that is more than the others predict for its size.
+pub fn admit_lower_bounds(runs: &mut Runs) {
+    let mut cut_short = std::mem::take(&mut runs.cut_short);
+    cut_short.sort_by_key(|record| (record.ranks, Reverse(record.qps.peak)));
+    cut_short.dedup_by_key(|record| record.ranks);
+    cut_short
+        .retain(|record| record.qps.peak > RankQps::predict(runs, size_of_run(record)).on_node());
+    for record in cut_short {
+        runs.admit(record);
+    }
+}
+
+/// `limit` is on the QPs of an adapter. Unless the job `keeps_transport`, its library may change it.
+pub fn forecast(runs: &Runs, target: Size, limit: u64, keeps_transport: bool) -> Forecast {
+    // Where the model does not cover the runs, it cannot say what a change would save.
+    let next = runs.transport().and(runs.largest().next_transport());
+    match next {
+        Some(next) if next.is_taken_at(target.ranks) && !keeps_transport => {
+            on_next_transport(runs, next, target)
+        }
+        _ => on_same_transport(runs, target, limit),
+    }
+}
+
+fn on_next_transport(runs: &Runs, next: &Transport, target: Size) -> Forecast {
     let for_rank = next.most_qps(target.ranks, target.local);
     let qps = for_rank.saturating_mul(target.local);
+    let memory = memory_of_rank(runs, target, for_rank as f64);
     Forecast {
         qps,
         qps_at_most: qps,
-        memory_bytes: before
-            .memory_bytes
-            .max(next.bytes.saturating_mul(target.local)),
+        memory_bytes: whole(memory.amount.max(next.bytes as f64) * target.local as f64),
         qp_growth: if next.qps_per_peer == 0 {
             Growth::Constant
         } else {
             Growth::Linear
         },
+        memory_growth: memory.growth,
         is_regular: true,
         worst_qps: Some(qps),
         next_transport: Some(next.clone()),
         peers: None,
-        ..before
     }
 }
 
 fn on_same_transport(runs: &Runs, target: Size, limit: u64) -> Forecast {
     let transport = runs.transport();
-    let worst = transport.map(|transport| transport.most_qps(target.ranks, target.local));
-    let for_local_peers = |local| match transport {
-        Some(transport) if transport.local_peers => transport.qps_per_peer as f64 * local as f64,
-        _ => 0.0,
-    };
-    // Where we do not know that ranks need nothing for those on their own node, we assume they do.
-    let mut size = target;
-    if transport.is_none() {
-        size.local = size.local.min(runs.largest().ranks_on_node);
-    }
-    let scale = Scale {
-        noise: QP_NOISE,
-        for_peer: transport.map_or(1, |transport| transport.qps_per_peer.max(1)) as f64,
-    };
-    let qps_of = |amount: fn(&Record) -> f64| {
-        let beyond_node = |record: &Record| amount(record) - for_local_peers(record.ranks_on_node);
-        let mut prediction = growth::predict(&points(runs, beyond_node), scale, size);
-        for amount in [&mut prediction.amount, &mut prediction.at_most] {
-            *amount += for_local_peers(target.local);
-            *amount = amount.min(worst.map_or(f64::MAX, |worst| worst as f64));
-        }
-        prediction
-    };
-    let (busiest, others) = (qps_of(qps_of_busiest_rank), qps_of(qps_of_another_rank));
-    let on_node =
-        |busiest: f64, other: f64| whole(busiest.max(other) + other * (target.local - 1) as f64);
-    let qps = on_node(busiest.amount, others.amount);
-    let memory = memory_of_rank(runs, size, qps as f64 / target.local as f64);
-
-    let qp_growth = busiest.growth.max(others.growth);
-    let mut of_queues = Growth::Constant;
+    let of_rank = RankQps::predict(runs, target);
+    let qps = of_rank.on_node();
+    let qp_growth = of_rank.busiest.growth.max(of_rank.other.growth);
+    let memory = memory_of_rank(runs, target, qps as f64 / target.local as f64);
+    let mut memory_growth = memory.growth;
     if transport.is_some_and(|transport| transport.bytes_per_peer > 0) {
-        of_queues = qp_growth;
+        memory_growth = memory_growth.max(qp_growth);
     }
-
-    // A plan for the busiest rank's peers is for a node of such ranks, and that may not fit.
-    let mut for_rank = whole(busiest.amount.max(others.amount));
-    if for_rank.saturating_mul(target.local) > limit / 10 * 9 {
-        for_rank = qps.div_ceil(target.local);
-    }
-    let remote_peers = match transport {
-        Some(transport) => transport.remote_peers(for_rank, target.local),
-        // A connection takes at least one QP.
-        None => Some(for_rank),
-    };
+    let worst = transport.map(|transport| transport.most_qps(target.ranks, target.local));
     Forecast {
         qps,
-        qps_at_most: on_node(busiest.at_most, others.at_most),
+        qps_at_most: of_rank.on_node_at_most(),
         memory_bytes: whole(memory.amount * target.local as f64),
         qp_growth,
-        memory_growth: memory.growth.max(of_queues),
-        is_regular: busiest.is_regular && others.is_regular,
+        memory_growth,
+        is_regular: of_rank.busiest.is_regular && of_rank.other.is_regular,
         worst_qps: worst.map(|worst| worst.saturating_mul(target.local)),
         next_transport: None,
-        peers: remote_peers.map(|peers| peers_option(peers, target.ranks)),
+        peers: peers(&of_rank, transport, target, limit),
     }
+}
+
+fn peers(
+    of_rank: &RankQps,
+    transport: Option<&Transport>,
+    target: Size,
+    limit: u64,
+) -> Option<u64> {
+    let busiest = whole(of_rank.busiest.amount.max(of_rank.other.amount));
+    let average = of_rank.on_node().div_ceil(target.local);
+    // A plan for the busiest rank's peers is for a node of such ranks, and that may not fit.
+    let has_room = busiest.saturating_mul(target.local) <= limit / 10 * 9;
+    let qps = if has_room { busiest } else { average };
+    let remote_peers = match transport {
+        Some(transport) => transport.remote_peers(qps, target.local)?,
+        // A connection takes at least one QP.
+        None => qps,
+    };
+    Some(peers_option(remote_peers, target.ranks))
+}
+
+/// The QPs of the ranks of a full node.
+struct RankQps {
+    busiest: Prediction,
+    other: Prediction,
+    local: u64,
+}
+
+impl RankQps {
+    fn predict(runs: &Runs, target: Size) -> Self {
+        Self {
+            busiest: predict_qps(runs, target, qps_of_busiest_rank),
+            other: predict_qps(runs, target, qps_of_another_rank),
+            local: target.local,
+        }
+    }
+
+    fn on_node(&self) -> u64 {
+        self.sum(self.busiest.amount, self.other.amount)
+    }
+
+    fn on_node_at_most(&self) -> u64 {
+        self.sum(self.busiest.at_most, self.other.at_most)
+    }
+
+    fn sum(&self, busiest: f64, other: f64) -> u64 {
+        whole(busiest.max(other) + other * (self.local - 1) as f64)
+    }
+}
+
+/// Those for the ranks of its own node go by the layout, and so are left out of the fit.
+fn predict_qps(runs: &Runs, target: Size, qps_of: fn(&Record) -> f64) -> Prediction {
+    let Some(transport) = runs.transport() else {
+        let scale = Scale {
+            noise: QP_NOISE,
+            for_peer: 1.0,
+        };
+        return fit(runs, qps_of, scale, target);
+    };
+    let scale = Scale {
+        noise: QP_NOISE,
+        for_peer: transport.qps_per_peer.max(1) as f64,
+    };
+    let within_node = |local| transport.qps_within_node(local) as f64 - transport.fixed_qps as f64;
+    let beyond_node = |record: &Record| qps_of(record) - within_node(record.ranks_on_node);
+    let mut prediction = fit(runs, beyond_node, scale, target);
+    let worst = transport.most_qps(target.ranks, target.local) as f64;
+    for amount in [&mut prediction.amount, &mut prediction.at_most] {
+        *amount = (*amount + within_node(target.local)).min(worst);
+    }
+    prediction
 }
 
 fn qps_of_busiest_rank(record: &Record) -> f64 {
@@ -149,25 +201,21 @@ fn memory_of_rank(runs: &Runs, target: Size, qps: f64) -> Prediction {
         let on_node = record.memory_bytes.peak as f64 - for_qp * record.qps.peak as f64;
         on_node.max(0.0) / record.ranks_on_node as f64
     };
-    let points = points(runs, beside_qps);
     let scale = Scale {
-        noise: points[0].amount * SHARE_OF_NOISE_IN_MEMORY,
+        noise: beside_qps(&runs.records[0]) * SHARE_OF_NOISE_IN_MEMORY,
         for_peer: MESSAGE_BYTES,
     };
-    let mut prediction = growth::predict(&points, scale, target);
+    let mut prediction = fit(runs, beside_qps, scale, target);
     prediction.amount += for_qp * qps;
     prediction
 }
 
-/// For each size, the highest amount on any node of any run.
-fn points(runs: &Runs, amount: impl Fn(&Record) -> f64) -> Vec<Point> {
+/// Goes by the highest amount at each size, on any node of any run.
+fn fit(runs: &Runs, amount: impl Fn(&Record) -> f64, scale: Scale, mut target: Size) -> Prediction {
     let mut by_ranks = BTreeMap::<u64, Point>::new();
     for record in &runs.records {
         let point = Point {
-            size: Size {
-                ranks: record.ranks,
-                local: record.ranks_on_node,
-            },
+            size: size_of_run(record),
             amount: amount(record),
         };
         let highest = by_ranks.entry(record.ranks).or_insert(point);
@@ -175,7 +223,24 @@ fn points(runs: &Runs, amount: impl Fn(&Record) -> f64) -> Vec<Point> {
             *highest = point;
         }
     }
-    by_ranks.into_values().collect()
+    let mut points: Vec<Point> = by_ranks.into_values().collect();
+
+    // With no model, a rank may need as much for the ranks of its own node as for others.
+    if runs.transport().is_none() {
+        target.local = target.local.min(runs.ranks_on_full_node());
+        if runs.has_few_on_several_nodes() {
+            target.local = 0;
+            points.iter_mut().for_each(|point| point.size.local = 0);
+        }
+    }
+    growth::predict(&points, scale, target)
+}
+
+fn size_of_run(record: &Record) -> Size {
+    Size {
+        ranks: record.ranks,
+        local: record.ranks_on_node,
+    }
 }
 
 /// Rounds up, but not for an error in the last digit.

@@ -108,14 +108,30 @@ pub fn predict(points: &[Point], scale: Scale, target: Size) -> Prediction {
         };
     }
 
-    let (before_last, last) = (points[points.len() - 2], points[points.len() - 1]);
-    if last.amount <= before_last.amount + scale.noise {
-        return Prediction::of(Growth::Constant, highest, false);
+    let mut prediction = by_last_doubling(points, scale, target);
+    let overall = Line::through(points, Growth::Linear);
+    prediction.amount = prediction.amount.max(floor);
+    prediction.at_most = prediction
+        .amount
+        .max(overall.as_ref().map_or(0.0, at_target));
+    prediction
+}
+
+/// For points that lie on no curve. A shorter stretch than a doubling may be flat by chance.
+fn by_last_doubling(points: &[Point], scale: Scale, target: Size) -> Prediction {
+    let last = points[points.len() - 1];
+    let is_half_or_less = |point: &&Point| point.size.ranks * 2 <= last.size.ranks;
+    let earlier = *points.iter().rfind(is_half_or_less).unwrap_or(&points[0]);
+    if last.amount <= earlier.amount + scale.noise {
+        return Prediction::of(Growth::Constant, highest_of(points.iter()), false);
     }
     let in_proportion = last.amount * target.ranks as f64 / last.size.ranks as f64;
-    let trend = Line::through(&[before_last, last], Growth::Linear);
-    let amount = trend.map_or(in_proportion.max(floor), |line| at_target(&line));
-    Prediction::of(Growth::Linear, amount, false)
+    let trend = Line::through(&[earlier, last], Growth::Linear);
+    Prediction::of(
+        Growth::Linear,
+        trend.map_or(in_proportion, |line| line.at(target)),
+        false,
+    )
 }
 
 fn highest_of<'a>(points: impl Iterator<Item = &'a Point>) -> f64 {
@@ -255,15 +271,18 @@ mod tests {
     }
 
     #[test]
-    fn irregular_amounts_go_on_as_they_did_last() {
-        assert_eq!(
-            from(&[(8, 2.0), (16, 2.0), (24, 18.0)]),
-            (Growth::Linear, 2018, 2018, false)
-        );
-        assert_eq!(
-            from(&[(8, 3.0), (27, 26.0), (64, 26.0)]),
-            (Growth::Constant, 26, 26, false)
-        );
+    fn irregular_amounts_go_on_as_they_did_over_their_last_doubling() {
+        let with_a_flat_end = [
+            (16, 12.0),
+            (32, 28.0),
+            (64, 60.0),
+            (128, 124.0),
+            (132, 124.0),
+        ];
+        let (growth, amount, _, is_regular) = from(&with_a_flat_end);
+        assert_eq!((growth, amount, is_regular), (Growth::Linear, 964, false));
+        let (growth, amount, at_most, _) = from(&[(8, 3.0), (27, 26.0), (64, 26.0)]);
+        assert!((growth, amount) == (Growth::Constant, 26) && at_most > 300);
         assert_eq!(
             from(&[(8, 9.0), (16, 5.0), (24, 3.0)]),
             (Growth::Constant, 9, 9, true)

@@ -26,8 +26,10 @@ struct Row {
     settings: Text,
     causes: Text,
     ranks: u32,
+    /// 0 if the launcher does not tell.
     nodes: u32,
     recorded_nodes: u32,
+    recorded_ranks: u32,
     outcome: Outcome,
     ending: Ending,
     /// For each `Limit`. A limit of 0 is none.
@@ -36,6 +38,15 @@ struct Row {
 }
 
 impl Row {
+    /// Those that left no record are taken to be as full as the others.
+    fn nodes(&self) -> u64 {
+        let recorded = u64::from(self.recorded_nodes);
+        if self.nodes > 0 {
+            return recorded.max(self.nodes.into());
+        }
+        recorded.max((recorded * u64::from(self.ranks)).div_ceil(self.recorded_ranks.into()))
+    }
+
     fn usage(&self, limit: Limit) -> Usage {
         Usage {
             peak: self.peaks[limit as usize],
@@ -80,8 +91,9 @@ impl Collector {
             settings: keep(&settings),
             causes: keep(&causes),
             ranks: record.ranks as u32,
-            nodes: record.nodes.unwrap_or(1) as u32,
+            nodes: record.nodes.unwrap_or(0) as u32,
             recorded_nodes: 1,
+            recorded_ranks: record.ranks_on_node as u32,
             outcome: record.outcome,
             ending: record.ending,
             peaks: [0; 4],
@@ -113,30 +125,33 @@ impl Collector {
 /// The rows are in order of id, user and start. A launcher may use an id again, and a launch may
 /// run several programs in turn. So a node that comes a second time begins the next job.
 fn join_nodes(rows: &mut Vec<Row>, texts: &mut DefaultStringInterner) {
-    let mut last_job_of_node = vec![0u32; texts.len()];
+    // The jobs take the place of the first rows. For each node, this holds how many there were
+    // when it last came.
+    let mut jobs_at_last_visit = vec![0; texts.len()];
     let mut jobs = 0;
     for index in 0..rows.len() {
         let row = rows[index];
-        let last_job = &mut last_job_of_node[row.node.to_usize()];
-        let is_same_job = |job: &&mut Row| {
-            (job.id, job.user, job.ranks) == (row.id, row.user, row.ranks)
-                && row.started - job.started < LATEST_NODE_MS
-                && *last_job as usize != jobs
-        };
-        if let Some(job) = rows[..jobs].last_mut().filter(is_same_job) {
-            add_node(job, &row, texts);
+        let node = row.node.to_usize();
+        let is_new_to_last_job = jobs_at_last_visit[node] < jobs as u32;
+        if is_new_to_last_job && may_belong_to(&row, &rows[jobs - 1]) {
+            add_node(&mut rows[jobs - 1], &row, texts);
         } else {
             rows[jobs] = row;
             jobs += 1;
         }
-        *last_job = jobs as u32;
+        jobs_at_last_visit[node] = jobs as u32;
     }
     rows.truncate(jobs);
 }
 
+fn may_belong_to(node: &Row, job: &Row) -> bool {
+    (node.id, node.user, node.ranks) == (job.id, job.user, job.ranks)
+        && node.started - job.started < LATEST_NODE_MS
+}
+
 fn add_node(job: &mut Row, node: &Row, texts: &mut DefaultStringInterner) {
     job.recorded_nodes += 1;
-    job.nodes = job.nodes.max(node.nodes).max(job.recorded_nodes);
+    job.recorded_ranks = job.recorded_ranks.saturating_add(node.recorded_ranks);
     job.outcome = job.outcome.max(node.outcome);
     job.ending = job.ending.max(node.ending);
     for limit in Limit::ALL {
@@ -181,7 +196,7 @@ impl Jobs {
                 stack: text(row.stack),
                 started: Timestamp::from_millisecond(row.started).unwrap_or_default(),
                 ranks: row.ranks.into(),
-                nodes: row.nodes.into(),
+                nodes: row.nodes(),
                 recorded_nodes: row.recorded_nodes.into(),
                 outcome: row.outcome,
                 ending: row.ending,
@@ -290,8 +305,15 @@ mod tests {
             ..last.clone()
         };
         let jobs = join(&[last.clone(), at_failure, last]);
-        let found = jobs.iter().map(|job| (job.nodes, job.ending));
+        let found = jobs.iter().map(|job| (job.recorded_nodes, job.ending));
         assert_eq!(Vec::from_iter(found), [(1, Ending::Exited)]);
+    }
+
+    #[test]
+    fn nodes_without_a_record_are_inferred_from_the_ranks() {
+        let jobs = join(&[record("7.0", "n1")]);
+        let job = jobs.iter().next().unwrap();
+        assert_eq!((job.nodes, job.recorded_nodes), (2, 1));
     }
 
     #[test]
@@ -310,7 +332,7 @@ mod tests {
             of_another_user,
         ];
         assert_eq!(
-            Vec::from_iter(join(&records).iter().map(|job| job.nodes)),
+            Vec::from_iter(join(&records).iter().map(|job| job.recorded_nodes)),
             [2, 1, 2, 1]
         );
     }

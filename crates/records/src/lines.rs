@@ -3,6 +3,7 @@
 use crate::record::{Record, VERSION};
 use memchr::{memchr, memmem, memrchr};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 use std::io::{self, Read};
 
@@ -35,6 +36,8 @@ pub struct Blocks<R> {
     /// None after its end, or an error.
     text: Option<R>,
     rest: Vec<u8>,
+    /// Comes after what was read before it.
+    error: Option<io::Error>,
 }
 
 impl<R: Read> Blocks<R> {
@@ -42,6 +45,7 @@ impl<R: Read> Blocks<R> {
         Self {
             text: Some(text),
             rest: Vec::new(),
+            error: None,
         }
     }
 }
@@ -50,7 +54,9 @@ impl<R: Read> Iterator for Blocks<R> {
     type Item = io::Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut text = self.text.take()?;
+        let Some(mut text) = self.text.take() else {
+            return self.error.take().map(Err);
+        };
         let mut block = std::mem::take(&mut self.rest);
         match text
             .by_ref()
@@ -62,11 +68,11 @@ impl<R: Read> Iterator for Blocks<R> {
                 self.rest = Vec::with_capacity(block.len() - cut + BLOCK_BYTES);
                 self.rest.extend(block.drain(cut..));
                 self.text = Some(text);
-                Some(Ok(block))
             }
-            Ok(_) => Some(Ok(block)),
-            Err(error) => Some(Err(error)),
+            Ok(_) => {}
+            Err(error) => self.error = Some(error),
         }
+        Some(Ok(block))
     }
 }
 
@@ -104,7 +110,10 @@ pub fn find_records(block: &[u8], records: &mut Vec<Record>) -> Skipped {
                 Err(fault) => skipped.add(fault),
             }
         } else if line.starts_with(b"{") || mark.find(line).is_some() {
-            skipped.add(read_line(line, records));
+            match read_line(line, records) {
+                DAMAGED => skipped.add(read_other_json(line, records)),
+                result => skipped.add(result),
+            }
         } else if !line.is_empty() {
             skipped.other_lines += 1;
         }
@@ -134,6 +143,26 @@ fn read_line(mut line: &[u8], records: &mut Vec<Record>) -> Skipped {
         }
     }
     skipped
+}
+
+/// `journalctl -o json` has a record in a string, and other programs' JSON is no damaged record.
+fn read_other_json(line: &[u8], records: &mut Vec<Record>) -> Skipped {
+    #[derive(Deserialize)]
+    struct Entry {
+        #[serde(rename = "MESSAGE")]
+        message: Option<String>,
+        qpguard_record: Option<IgnoredAny>,
+    }
+    match serde_json::from_slice::<Entry>(line) {
+        Ok(entry) if entry.qpguard_record.is_none() => match entry.message {
+            Some(text) if text.contains("qpguard_record") => read_line(text.as_bytes(), records),
+            _ => Skipped {
+                other_lines: 1,
+                ..Skipped::default()
+            },
+        },
+        _ => DAMAGED,
+    }
 }
 
 /// The record with which `text` begins, and its length.
@@ -187,6 +216,7 @@ mod tests {
             format!("\r\n  {line}  \r\n\r\n"),
             format!("Jan  2 10:00:00 n1 qpguard[77]: {line}"),
             format!("{sorted}"),
+            serde_json::json!({"_PID": "7", "MESSAGE": line}).to_string(),
             format!("{sorted:#}\n").replace('\n', "\r\n"),
             line.replacen(',', ",\"added_later\":[{}],", 1),
         ] {
@@ -206,11 +236,12 @@ mod tests {
             &line.replace("\"app\"", &format!("\"{}\"", "a".repeat(LONGEST_RECORD))),
             &format!("{{\"a\":{}", "[".repeat(10_000)),
             "{\"qpguard_record\":2,\"id\":7}",
+            "{\"level\": \"another program's\"}",
             "Jan  2 10:00:00 n1 kernel: {not ours}",
             &line,
         ];
         let (records, skipped) = read(&text.join("\n"));
-        assert_eq!((records.len(), skipped), (2, [5, 1, 1]));
+        assert_eq!((records.len(), skipped), (2, [5, 1, 2]));
     }
 
     #[test]

@@ -155,6 +155,11 @@ pub struct Transport {
 }
 
 impl Transport {
+    /// Whether a library that turns to it has done so in a job of this size.
+    pub fn is_taken_at(&self, ranks: u64) -> bool {
+        self.above_ranks.is_some_and(|above| ranks > above)
+    }
+
     /// Those of a rank that talks to no other node.
     pub fn qps_within_node(&self, local_ranks: u64) -> u64 {
         let peers = if self.local_peers { local_ranks } else { 0 };

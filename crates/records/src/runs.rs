@@ -22,6 +22,8 @@ pub enum Refusal {
 pub struct Runs {
     /// In order of their ranks.
     pub records: Vec<Record>,
+    /// Those of runs that failed or were killed, and are left out.
+    pub(crate) cut_short: Vec<Record>,
     /// What was left out or let in, as sentences.
     pub remarks: Vec<String>,
 }
@@ -58,11 +60,12 @@ impl Runs {
         });
         let mut runs = Self {
             records,
+            cut_short: Vec::new(),
             remarks: Vec::new(),
         };
-        runs.leave_out_runs("failed", |record| record.outcome == Outcome::Failed);
         runs.leave_out("made no queue pair", |record| record.qps.peak == 0);
         runs.keep_one_transport(wanted.ranks);
+        runs.leave_out_failed();
         runs.leave_out_killed_if_others_do();
         runs.check_sizes()?;
         Ok(runs)
@@ -86,23 +89,56 @@ impl Runs {
         self.records.iter().all(is_within).then_some(transport)
     }
 
-    /// A run goes with all its nodes, if one of them is unfit.
-    fn leave_out_runs(&mut self, reason: &str, is_unfit: impl Fn(&Record) -> bool) {
-        let unfit = self.records.iter().filter(|record| is_unfit(record));
-        let ids: BTreeSet<String> = unfit.map(|record| record.id.clone()).collect();
-        self.leave_out(reason, |record| ids.contains(&record.id));
+    /// The last node of a run may have had fewer.
+    pub fn ranks_on_full_node(&self) -> u64 {
+        let of_largest = self
+            .records
+            .iter()
+            .filter(|record| record.ranks == self.largest().ranks);
+        of_largest
+            .map(|record| record.ranks_on_node)
+            .max()
+            .unwrap_or(1)
     }
 
-    fn leave_out(&mut self, reason: &str, is_unfit: impl Fn(&Record) -> bool) {
+    pub(crate) fn admit(&mut self, cut_short: Record) {
+        let (ranks, qps) = (count(cut_short.ranks), count(cut_short.qps.peak));
+        self.remarks.push(format!(
+            "a run of {ranks} ranks was cut short at {qps} queue pairs, and counts all the same, since that is more \
+             than the others predict"
+        ));
+        let place = self
+            .records
+            .partition_point(|record| record.ranks <= cut_short.ranks);
+        self.records.insert(place, cut_short);
+    }
+
+    /// Returns them.
+    fn leave_out(&mut self, reason: &str, is_unfit: impl Fn(&Record) -> bool) -> Vec<Record> {
         let before = self.number();
-        self.records.retain(|record| !is_unfit(record));
+        let unfit = self
+            .records
+            .extract_if(.., |record| is_unfit(record))
+            .collect();
         let lost = before - self.number();
         if lost > 0 {
-            let runs = plural(lost, "run");
+            let verb = if lost == 1 { "is" } else { "are" };
             self.remarks.push(format!(
-                "any run that {reason} is left out, which is {runs}"
+                "{} that {reason} {verb} left out",
+                plural(lost, "run")
             ));
         }
+        unfit
+    }
+
+    /// A run goes with all its nodes, if one of them failed.
+    fn leave_out_failed(&mut self) {
+        let failed = self
+            .records
+            .iter()
+            .filter(|record| record.outcome == Outcome::Failed);
+        let ids: BTreeSet<String> = failed.map(|record| record.id.clone()).collect();
+        self.cut_short = self.leave_out("failed", |record| ids.contains(&record.id));
     }
 
     pub fn number(&self) -> u64 {
@@ -113,31 +149,34 @@ impl Runs {
     /// Keeps those on the transport that the smallest run's library takes at the size asked for. If
     /// too few ran on that, it keeps those like the smallest run.
     fn keep_one_transport(&mut self, ranks: u64) {
-        let name_of = |record: &Record| Some(record.transport()?.name.clone());
         let Some(smallest) = self.records.first() else {
             return;
         };
-        let next = smallest
-            .next_transport()
-            .filter(|next| next.above_ranks < Some(ranks));
-        let mut candidates = Vec::from_iter(next.map(|next| Some(next.name.clone())));
-        candidates.extend([name_of(smallest), name_of(self.largest())]);
-        let has_enough = |name: &&Option<String>| {
-            let alike = self
-                .records
-                .iter()
-                .filter(|record| name_of(record) == **name);
-            has_several_sizes(alike)
+        let mut names = vec![transport_name(smallest), transport_name(self.largest())];
+        if let Some(next) = smallest.next_transport()
+            && next.is_taken_at(ranks)
+        {
+            names.insert(0, &next.name);
+        }
+        let has_enough = |name: &&str| {
+            has_several_sizes(
+                self.records
+                    .iter()
+                    .filter(|record| transport_name(record) == *name),
+            )
         };
-        let chosen = candidates.iter().find(has_enough).cloned();
-        let chosen = chosen.unwrap_or_else(|| name_of(smallest));
-        self.leave_out("used another transport", |record| name_of(record) != chosen);
+        let chosen = names.into_iter().find(has_enough);
+        let chosen = chosen.unwrap_or(transport_name(smallest)).to_owned();
+        self.leave_out("used another transport", |record| {
+            transport_name(record) != chosen
+        });
     }
 
     fn leave_out_killed_if_others_do(&mut self) {
         let was_killed = |record: &Record| record.ending != Ending::Exited;
         if has_several_sizes(self.records.iter().filter(|record| !was_killed(record))) {
-            self.leave_out("was killed", was_killed);
+            let killed = self.leave_out("ended early", was_killed);
+            self.cut_short.extend(killed);
         }
         if self.records.iter().any(was_killed) {
             let remark = "a run that was killed is taken to have reached its peak by then";
@@ -150,7 +189,7 @@ impl Runs {
         let mut reason = match sizes.first() {
             None => "no run is of use".to_owned(),
             Some(ranks) if sizes.len() == 1 => format!("all have {}", plural(*ranks, "rank")),
-            Some(_) if self.too_few_leave_their_node() => {
+            Some(_) if self.transport().is_some() && self.has_few_on_several_nodes() => {
                 "a run on one node does not show what a rank takes for other nodes".into()
             }
             Some(_) => return Ok(()),
@@ -161,10 +200,11 @@ impl Runs {
         Err(Refusal::TooFewSizes(reason))
     }
 
-    fn too_few_leave_their_node(&self) -> bool {
+    /// Whether fewer than two sizes ran on more than one node.
+    pub fn has_few_on_several_nodes(&self) -> bool {
         let is_on_several_nodes = |record: &&Record| record.ranks_on_node < record.ranks;
         let on_several = self.records.iter().filter(is_on_several_nodes);
-        self.transport().is_some() && !has_several_sizes(on_several)
+        !has_several_sizes(on_several)
     }
 
     /// Such as `8, 16 and 24`.
@@ -176,6 +216,11 @@ impl Runs {
         }
         format!("{} and {last}", sizes.join(", "))
     }
+}
+
+/// Empty if it is not known.
+fn transport_name(record: &Record) -> &str {
+    record.transport().map_or("", |transport| &transport.name)
 }
 
 fn has_several_sizes<'a>(mut records: impl Iterator<Item = &'a Record>) -> bool {

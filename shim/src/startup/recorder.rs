@@ -4,6 +4,7 @@ use super::{environment, executable, spawn};
 use qpguard_host::helper::{self, Event};
 use qpguard_host::ledger::{Account, Progress};
 use qpguard_host::variables;
+use std::ffi::c_int;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -22,12 +23,22 @@ pub fn is_wanted() -> bool {
 
 /// Returns the reply, or None if the executable cannot be run.
 pub fn tell(event: Event, ledger: &Path) -> Option<String> {
-    let options = vec![
+    let mut options = vec![
         format!("--event={}", event.name()).into_bytes(),
         [b"--ledger=", ledger.as_os_str().as_bytes()].concat(),
     ];
+    if adopts_orphans() {
+        options.push("--adopts-orphans".into());
+    }
     let executable = executable::find(&variables::current()).ok()?;
     let arguments = executable::arguments(&executable, helper::RECORD_COMMAND, options);
     let output = spawn::output(&arguments, &environment::for_helper()).ok()?;
     String::from_utf8(output.stdout).ok()
+}
+
+fn adopts_orphans() -> bool {
+    let mut is_subreaper: c_int = 0;
+    // SAFETY: this option writes one integer.
+    unsafe { libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &raw mut is_subreaper) };
+    is_subreaper != 0 || std::process::id() == 1
 }

@@ -107,6 +107,7 @@ impl Rank {
         if let Some(path) = &ended.path {
             match recorder::tell(Event::End, path) {
                 Some(reply) => against_limits = reply,
+                None if recorder::is_wanted() => {}
                 None => drop(std::fs::remove_file(path)),
             }
         }

@@ -10,7 +10,6 @@ use crate::node::{adapters, cache, child};
 use crate::record::delivery;
 use crate::{exit, output};
 use qpguard_host::folder::{PREFIX, SHARED_MEMORY, own_uid};
-use qpguard_host::ledger::ended;
 use qpguard_host::sysfs::Sysfs;
 use qpguard_host::{identity, notes};
 use qpguard_planner::env::Env;
@@ -50,9 +49,8 @@ fn prolog() -> String {
 
 fn epilog(job: u64) -> u8 {
     if let Some(folder) = cache::folder() {
-        record::deliver(|| {
-            ended::sweep(folder);
-            delivery::leftovers(folder, Some(job));
+        record::without_waiting_long(|| {
+            delivery::in_epilog(folder, job);
             notes::sweep(folder, Some(job));
             String::new()
         });

@@ -35,15 +35,13 @@ pub fn record(arguments: RecordArguments) -> u8 {
         newer = redraft(&start, earlier.as_ref(), ledger);
     }
 
+    let has_folder = |draft: Option<Draft>| draft.is_some_and(|draft| draft.folder.is_some());
+    let has_watcher = has_folder(earlier);
     match arguments.event {
-        Event::Start => {
-            let has_folder =
-                |draft: Option<Draft>| draft.is_some_and(|draft| draft.folder.is_some());
-            begin(ours, ledger, has_folder(newer) && !has_folder(earlier));
-        }
-        Event::Failure => {
-            deliver(|| delivery::at_failure(ours, ledger));
-        }
+        // What we start would become that rank's child, and it may wait for all its children.
+        Event::Start if arguments.adopts_orphans => {}
+        Event::Start => begin(ours, ledger, has_folder(newer) && !has_watcher),
+        Event::Failure => drop(without_waiting_long(|| delivery::at_failure(ours, ledger))),
         Event::End => return end(ours, &file, ledger),
     }
     exit::SUCCESS
@@ -61,22 +59,21 @@ fn redraft(start: &Start, earlier: Option<&Draft>, ledger: &Path) -> Option<Draf
 }
 
 /// A job that is killed runs no handler. Under the hooks its epilog delivers its record, and for a
-/// folder we leave a process asleep to do so.
+/// folder we leave a *watcher* asleep to do so. Like us, that has all signals blocked, and so
+/// outlasts the scheduler's SIGTERM.
 fn begin(ours: &Folder, ledger: &Path, needs_watcher: bool) {
     if needs_watcher {
-        detached::run(Duration::ZERO, || {
-            let Some(aside) = ended::wait_for_kill(ledger) else {
-                return String::new();
-            };
-            detached::end_within(MOST_SECONDS_TO_DELIVER);
-            delivery::at_end(ours, &aside, Occasion::End)
+        detached::start(|| {
+            if let Some(aside) = ended::wait_for_kill(ledger) {
+                detached::end_within(MOST_SECONDS_TO_DELIVER);
+                delivery::at_end(ours, &aside, Occasion::End);
+            }
         });
     }
     if !ended::all(ours).is_empty() {
-        detached::run(Duration::ZERO, || {
+        detached::start(|| {
             detached::end_within(MOST_SECONDS_TO_DELIVER);
-            delivery::leftovers(ours, None);
-            String::new()
+            delivery::leftovers(ours);
         });
     }
 }
@@ -87,7 +84,7 @@ fn end(ours: &Folder, file: &File, ledger: &Path) -> u8 {
         let _ = std::fs::remove_file(ledger);
         return exit::SUCCESS;
     };
-    let warning = deliver(|| delivery::at_end(ours, ledger, Occasion::End));
+    let warning = without_waiting_long(|| delivery::at_end(ours, ledger, Occasion::End));
     // One node speaks for all, which most likely share the folder.
     let mut processes = parcel.report.processes.iter();
     if processes.any(|process| process.rank.unwrap_or(0) == 0) {
@@ -99,11 +96,15 @@ fn end(ours: &Folder, file: &File, ledger: &Path) -> u8 {
     )
 }
 
-/// Returns the delivery's warning, if it ends in time.
-pub fn deliver(delivery: impl FnOnce() -> String) -> String {
+/// Returns a warning, or nothing.
+pub fn without_waiting_long(delivery: impl FnOnce() -> String) -> String {
     let in_time = detached::run(PATIENCE, || {
         detached::end_within(MOST_SECONDS_TO_DELIVER);
         delivery()
     });
-    in_time.unwrap_or_default()
+    in_time.unwrap_or_else(|| {
+        output::warning_line(
+            "this job's record may be late or lost, since its folder or the system log is slow",
+        )
+    })
 }

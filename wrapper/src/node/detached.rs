@@ -25,6 +25,14 @@ pub fn run(patience: Duration, work: impl FnOnce() -> String) -> Option<String> 
     unsafe { libc::_exit(0) }
 }
 
+/// The same, for work that nobody waits for.
+pub fn start(work: impl FnOnce()) {
+    run(Duration::ZERO, || {
+        work();
+        String::new()
+    });
+}
+
 /// A launcher kills its ranks' process groups, and waits until their pipes and sockets are closed.
 fn leave_the_job(kept: RawFd) {
     let _ = rustix::process::setsid();

@@ -11,6 +11,8 @@ pub enum Occasion {
     Failure,
     /// The job has just ended.
     End,
+    /// Likewise, and its epilog runs.
+    Epilog,
     /// It ended at some earlier time.
     Afterwards,
 }
@@ -40,7 +42,7 @@ pub fn complete(
             let last_exit = Timestamp::from_millisecond(report.last_exit as i64);
             (Ending::Exited, last_exit.ok())
         }
-        Occasion::End => (
+        Occasion::End | Occasion::Epilog => (
             Ending::Killed,
             Timestamp::from_millisecond(now.as_millisecond()).ok(),
         ),

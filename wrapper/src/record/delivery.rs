@@ -15,7 +15,7 @@ use qpguard_host::folder::Folder;
 use qpguard_host::ledger::remarks::{self, Remark};
 use qpguard_host::ledger::{JobReport, ended};
 use qpguard_host::notes::Notes;
-use qpguard_host::sys;
+use qpguard_host::{identity, sys};
 use qpguard_records::record::{Ending, Record};
 use qpguard_records::usage::Limit;
 use std::fs::{self, File, Permissions};
@@ -27,7 +27,7 @@ use std::path::Path;
 pub struct Parcel {
     pub draft: Draft,
     pub report: JobReport,
-    has_logged_failure: bool,
+    remarks: Vec<Remark>,
 }
 
 impl Parcel {
@@ -42,15 +42,14 @@ impl Parcel {
         Some(Self {
             draft,
             report,
-            has_logged_failure: remarks.contains(&Remark::Logged),
+            remarks,
         })
     }
 
-    /// Returns a warning, or nothing.
-    fn deliver(&self, ours: &Folder) -> String {
+    fn log(&self, ours: &Folder) {
         let record = &self.draft.record;
         // A job that has died of a failure which is logged already needs no second line.
-        let is_news = !self.has_logged_failure || record.ending != Ending::Killed;
+        let is_news = record.ending != Ending::Killed || !self.remarks.contains(&Remark::Logged);
         if self.draft.is_for_syslog
             && is_news
             && !syslog::send(&record.line())
@@ -58,10 +57,14 @@ impl Parcel {
         {
             for_epilog::add(ours, batch_job, &record.line());
         }
+    }
+
+    /// Returns a warning, or nothing.
+    fn save(&self) -> String {
         let Some(folder) = &self.draft.folder else {
             return String::new();
         };
-        match save(record, folder) {
+        match write(&self.draft.record, folder) {
             Ok(()) => String::new(),
             Err(error) => warning_line(&format!(
                 "this job's record cannot be written to {}: {}",
@@ -93,43 +96,53 @@ pub fn at_failure(ours: &Folder, ledger: &Path) -> String {
     let Some(parcel) = File::open(ledger).ok().and_then(read) else {
         return String::new();
     };
+    parcel.log(ours);
     Remark::Logged.add_to(ledger);
-    parcel.deliver(ours)
+    parcel.save()
 }
 
-/// For a ledger that was put aside, which this removes. Returns a warning, or nothing.
+/// For a ledger that was put aside. Returns a warning, or nothing. The ledger goes last, so that
+/// another can take up the work if we are killed.
 pub fn at_end(ours: &Folder, ledger: &Path, occasion: Occasion) -> String {
     let Some(file) = ended::claim(ledger) else {
         return String::new();
     };
-    let parcel = Parcel::read(ours, &file, ledger, occasion);
-    let _ = fs::remove_file(ledger);
-    drop(file);
-    let Some(parcel) = parcel.filter(|parcel| parcel.draft.is_delivered()) else {
-        return String::new();
-    };
-    count(&parcel.draft.record, ours);
-    parcel.deliver(ours)
+    let mut warning = String::new();
+    if let Some(parcel) = Parcel::read(ours, &file, ledger, occasion)
+        && parcel.draft.is_delivered()
+    {
+        if !parcel.remarks.contains(&Remark::Counted) {
+            count(&parcel.draft.record, ours);
+            parcel.log(ours);
+            Remark::Counted.add_to(ledger);
+        }
+        warning = parcel.save();
+    }
+    // The epilog lacks the user's groups, so their next job may reach a folder that it cannot.
+    if warning.is_empty() || occasion != Occasion::Epilog {
+        let _ = fs::remove_file(ledger);
+    }
+    warning
 }
 
-/// For the jobs that were killed with nobody left to see it, of which `batch_job` has just ended.
-pub fn leftovers(ours: &Folder, batch_job: Option<u64>) {
-    let prefix = batch_job.map(qpguard_host::identity::batch_job_prefix);
+/// For the jobs that were killed with nobody left to see it.
+pub fn leftovers(ours: &Folder) {
+    for ledger in ended::all(ours) {
+        at_end(ours, &ledger, Occasion::Afterwards);
+    }
+}
+
+/// For all that a batch job has left.
+pub fn in_epilog(ours: &Folder, batch_job: u64) {
+    for line in for_epilog::take(ours, batch_job).lines() {
+        syslog::send(line);
+    }
+    ended::sweep(ours);
+    let prefix = identity::batch_job_prefix(batch_job);
     for ledger in ended::all(ours) {
         let name = ledger.file_name().unwrap_or_default().to_string_lossy();
-        let has_just_ended = prefix
-            .as_ref()
-            .is_some_and(|prefix| name.starts_with(prefix));
-        let occasion = if has_just_ended {
-            Occasion::End
-        } else {
-            Occasion::Afterwards
-        };
-        at_end(ours, &ledger, occasion);
-    }
-    if let Some(batch_job) = batch_job {
-        for line in for_epilog::take(ours, batch_job).lines() {
-            syslog::send(line);
+        if name.starts_with(&prefix) {
+            at_end(ours, &ledger, Occasion::Epilog);
         }
     }
 }
@@ -144,7 +157,7 @@ fn count(record: &Record, ours: &Folder) {
 }
 
 /// The file appears whole, and replaces the one that was written at a failure.
-fn save(record: &Record, folder: &Path) -> io::Result<()> {
+fn write(record: &Record, folder: &Path) -> io::Result<()> {
     let started = record.started.strftime("%Y%m%dT%H%M%S%.3f");
     let name = format!("{started}-{}-{}.json", record.id, record.node).replace('/', "_");
     fs::create_dir_all(folder)?;

@@ -57,6 +57,7 @@ impl Account {
             files::open(&path).is_ok_and(|file| lock::is_locked(&file, ANYONE));
         if !job_is_here_already {
             ended::sweep(folder);
+            ended::trim(folder);
         }
         for attempt in 0..ATTEMPTS {
             // The mapping must not keep our lock alive, so it gets an open file of its own.

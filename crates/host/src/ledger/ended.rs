@@ -1,4 +1,10 @@
 //! The end of a job's ledger. It is removed, or else put aside until the job's record is made.
+//!
+//! | The job | Who retires its ledger | Who makes the record, and removes the ledger |
+//! |---|---|---|
+//! | Exits | Its last process | That process's helper |
+//! | Is killed, and has a watcher | The watcher | The watcher |
+//! | Is killed otherwise | The epilog, or the user's next job | The epilog, or that job's helper |
 
 use super::files::{is_at, open};
 use super::format::{ANYONE, ENDED, SUFFIX, WATCHED};
@@ -10,9 +16,6 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-/// In case no record is ever made of them. Each takes most of a MiB.
-const MOST_PUT_ASIDE: usize = 16;
 
 /// The ledger of a job that has no process left on this node.
 pub struct Ended {
@@ -57,13 +60,14 @@ pub fn claim(path: &Path) -> Option<File> {
 
 /// Retires the ledgers of jobs that were killed before they could.
 pub fn sweep(folder: &Folder) {
-    let mut has_put_aside = false;
     for path in folder.files_ending(SUFFIX) {
-        has_put_aside |= retire(&path, false).is_some_and(|ended| ended.path.is_some());
+        retire(&path, false);
     }
-    if has_put_aside {
-        folder.keep_newest(ENDED, MOST_PUT_ASIDE);
-    }
+}
+
+/// In case no record is ever made of them. Each takes most of a MiB.
+pub(super) fn trim(folder: &Folder) {
+    folder.keep_newest(ENDED, 64);
 }
 
 /// The ledgers that have been put aside.

@@ -19,6 +19,8 @@ pub enum Remark {
     Failure { cause: String, headline: String },
     /// A failure has been sent to the system log.
     Logged,
+    /// The job's end has been counted and logged, and only its folder is left to try.
+    Counted,
 }
 
 impl Remark {
@@ -27,6 +29,7 @@ impl Remark {
             Self::Draft(record) => format!("draft {record}\n"),
             Self::Failure { cause, headline } => format!("failure {cause} {headline}\n"),
             Self::Logged => "logged \n".into(),
+            Self::Counted => "counted \n".into(),
         }
     }
 
@@ -41,6 +44,7 @@ impl Remark {
                 })
             }
             ("logged", _) => Some(Self::Logged),
+            ("counted", _) => Some(Self::Counted),
             _ => None,
         }
     }

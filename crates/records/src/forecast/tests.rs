@@ -48,11 +48,9 @@ fn choose(records: impl Into<Vec<Record>>, ranks: u64) -> Result<Runs, Refusal> 
 }
 
 fn at(records: impl Into<Vec<Record>>, ranks: u64, local: u64) -> Forecast {
-    forecast(
-        &choose(records, ranks).unwrap(),
-        Size { ranks, local },
-        65_000,
-    )
+    let mut runs = choose(records, ranks).unwrap();
+    admit_lower_bounds(&mut runs);
+    forecast(&runs, Size { ranks, local }, 65_000, false)
 }
 
 #[test]
@@ -174,5 +172,52 @@ fn the_queues_of_many_peers_count_though_small_runs_hide_them() {
     assert_eq!(
         at(runs, 10_000, 4).memory_bytes,
         4 * (100_000 + 10 * 10_011)
+    );
+}
+
+#[test]
+fn a_change_of_transport_does_not_hide_what_the_model_cannot_explain() {
+    let mut records = all_to_all_that_turns_to_dc();
+    for record in &mut records {
+        record.qps_of_rank *= 3;
+        record.qps.peak *= 3;
+    }
+    assert_eq!(at(records, 4096, 4).qps, 4 * 3 * (11 + 4096));
+}
+
+#[test]
+fn the_programs_own_memory_grows_on_past_that_change() {
+    let mut records = all_to_all_that_turns_to_dc();
+    for record in &mut records {
+        record.memory_bytes.peak = 4 * record.ranks * (1 << 20);
+    }
+    assert_eq!(at(records, 4096, 4).memory_bytes, 4 << 32);
+}
+
+#[test]
+fn a_run_that_was_cut_short_above_the_trend_counts() {
+    for (ending, outcome) in [
+        (Ending::Killed, Outcome::Unchanged),
+        (Ending::Unknown, Outcome::Failed),
+    ] {
+        let large = Record {
+            ending,
+            outcome,
+            ..run(64, 4, 60, 60)
+        };
+        let found = at([run(8, 4, 2, 2), run(16, 4, 2, 2), large], 1024, 4);
+        assert_eq!(found.qps, found.worst_qps.unwrap());
+    }
+}
+
+#[test]
+fn with_no_model_runs_on_one_node_grow_by_all_their_ranks() {
+    let without_plan = |ranks| Record {
+        plan: None,
+        ..run(ranks, ranks, 0, 0)
+    };
+    assert_eq!(
+        at([2, 4, 8].map(without_plan), 4096, 64).qps,
+        64 * (11 + 4096)
     );
 }

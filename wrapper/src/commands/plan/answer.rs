@@ -57,6 +57,8 @@ pub enum PlanError {
     NoCores,
     #[error("no record could be read")]
     UnreadableRecords,
+    #[error("the runs did not use {0}; record some with --transport {0}")]
+    OtherTransport(&'static str),
     #[error(transparent)]
     UnfitRecords(#[from] Refusal),
 }

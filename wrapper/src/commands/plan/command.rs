@@ -58,7 +58,7 @@ fn from_records(
     env: &Env,
 ) -> Result<Answer, PlanError> {
     let runs = measured::read_runs(arguments, env)?;
-    let as_it_ran = runs.largest().ranks_on_node;
+    let as_it_ran = runs.ranks_on_full_node();
     let local = ranks_per_node(arguments, setup.policy.ranks_per_node.or(Some(as_it_ran)))?;
     let ranks = arguments.ranks;
     let measured = Measured::of(&runs, Size { ranks, local }, &setup);
@@ -75,6 +75,7 @@ fn from_records(
     setup.policy.stack = setup.options.stack;
     setup.policy.peers = measured.forecast.peers;
     setup.stated.max_qps = Some(measured.qp_limit);
+    setup.stated.memlock = measured.memlock_limit.or(setup.stated.memlock);
     let planned = from_models(arguments, setup, local, env);
     Ok(measured.answer(arguments, planned.ok()))
 }

@@ -10,7 +10,7 @@ use qpguard_planner::fabric::{ASSUMED_QPS, Fabric};
 use qpguard_planner::text::{bytes, count, plural};
 use qpguard_records::forecast::{self, Forecast};
 use qpguard_records::growth::{Growth, Size};
-use qpguard_records::record::Outcome;
+use qpguard_records::record::{Outcome, Record, Transport};
 use qpguard_records::runs::{Runs, Wanted};
 use qpguard_records::usage::{Limit, Usage};
 use serde_json::{Value, json};
@@ -36,7 +36,29 @@ pub fn read_runs(arguments: &PlanArguments, env: &Env) -> Result<Runs, PlanError
         stack: stack.map(|named| named.family.name()),
         ranks: arguments.ranks,
     };
-    Ok(Runs::choose(records, wanted)?)
+    let mut runs = Runs::choose(records, wanted)?;
+    forecast::admit_lower_bounds(&mut runs);
+    if let Some(wanted) = arguments.options.options.wanted_transport()
+        && !ran_on(runs.largest(), wanted.name())
+    {
+        return Err(PlanError::OtherTransport(wanted.name()));
+    }
+    Ok(runs)
+}
+
+fn ran_on(record: &Record, name: &str) -> bool {
+    let is_it = |transport: &Transport| transport.name.eq_ignore_ascii_case(name);
+    asked_for(record) == Some(name) || record.transport().is_some_and(is_it)
+}
+
+/// The `--transport` that it ran with.
+fn asked_for(record: &Record) -> Option<&str> {
+    record
+        .plan
+        .as_ref()?
+        .asked_for
+        .as_deref()
+        .filter(|_| !record.observed)
 }
 
 /// A record has the name of the file, which the user may know by that of a link.
@@ -60,6 +82,7 @@ pub struct Measured<'a> {
     /// Says where that is from.
     limit_source: &'static str,
     pub memory_limit: Option<u64>,
+    pub memlock_limit: Option<u64>,
 }
 
 impl<'a> Measured<'a> {
@@ -86,8 +109,19 @@ impl<'a> Measured<'a> {
             .iter()
             .filter(|record| record.ranks_on_node == target.local);
         let runs_budget = as_full.filter_map(|record| record.memory_bytes.limit).min();
+        let runs_memlock = runs
+            .records
+            .iter()
+            .filter_map(|record| record.memlock_bytes.limit)
+            .min();
+        let keeps_transport = setup.policy.has_explicit_transport();
         Self {
-            forecast: forecast::forecast(runs, target, qp_limit),
+            forecast: forecast::forecast(runs, target, qp_limit, keeps_transport),
+            memlock_limit: setup
+                .stated
+                .memlock
+                .or(runs_memlock)
+                .filter(|limit| *limit != UNLIMITED),
             memory_limit: setup.stated.max_memory.or(runs_budget),
             runs,
             target,
@@ -97,9 +131,15 @@ impl<'a> Measured<'a> {
     }
 
     fn has_room_for(&self, qps: u64) -> bool {
-        let memory_limit = self.memory_limit.unwrap_or(UNLIMITED);
-        qps <= amounts::usable(self.qp_limit)
-            && self.forecast.memory_bytes <= amounts::usable(memory_limit)
+        let is_within =
+            |amount, limit: Option<u64>| amount <= amounts::usable(limit.unwrap_or(UNLIMITED));
+        is_within(qps, Some(self.qp_limit))
+            && is_within(self.forecast.memory_bytes, self.memory_limit)
+            && is_within(self.memory_of_rank(), self.memlock_limit)
+    }
+
+    fn memory_of_rank(&self) -> u64 {
+        self.forecast.memory_bytes / self.target.local
     }
 
     pub fn fits(&self) -> bool {
@@ -193,6 +233,10 @@ impl<'a> Measured<'a> {
         }
         let memory = gauge(Limit::Memory, forecast.memory_bytes, self.memory_limit);
         text += &row("memory", &format!("{memory} on a node"));
+        if self.memlock_limit.is_some() {
+            let locked = gauge(Limit::Memlock, self.memory_of_rank(), self.memlock_limit);
+            text += &row("memlock", &format!("{locked} for a rank"));
+        }
         let growth = format!(
             "a rank's queue pairs {}, and its memory {}",
             describe(forecast.qp_growth, ""),
@@ -250,11 +294,15 @@ impl<'a> Measured<'a> {
             );
         }
         if !forecast.is_regular {
-            assumed
-                .push("the runs follow no simple growth, so the largest two set the trend".into());
+            assumed.push(
+                "the runs follow no simple growth, so their last doubling sets the trend".into(),
+            );
         }
         if forecast.worst_qps.is_none() {
             assumed.push("its library keeps its transport, since qpguard has no model that covers these runs".into());
+        }
+        if self.runs.has_few_on_several_nodes() {
+            assumed.push("a peer on another node costs a rank what one on its own node did".into());
         }
         if largest.outcome == Outcome::Changed {
             let names: Vec<&str> = largest.settings.keys().map(String::as_str).collect();
@@ -281,23 +329,23 @@ impl<'a> Measured<'a> {
     }
 
     fn line(&self, arguments: &PlanArguments) -> String {
-        let mut options = Vec::new();
-        // Without these, each rank would allow for fuller nodes and smaller adapters than it has.
-        if arguments.options.options.max_qps.is_some()
-            || arguments.options.options.devinfo.is_some()
-        {
+        let typed = &arguments.options;
+        let is_restated =
+            |word: &String| word.starts_with("--devinfo=") || word.starts_with("--ranks-per-node=");
+        let words = typed
+            .words
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned());
+        let mut options: Vec<String> = words.filter(|word| !is_restated(word)).collect();
+        // Without these two, each rank would allow for smaller adapters and fuller nodes than it has.
+        if typed.options.devinfo.is_some() && typed.options.max_qps.is_none() {
             options.push(format!("--max-qps={}", self.qp_limit));
         }
         options.push(format!("--ranks-per-node={}", self.target.local));
         options.extend(self.forecast.peers.map(|peers| format!("--peers={peers}")));
-        let largest = self.runs.largest();
-        if let Some(transport) = largest
-            .plan
-            .as_ref()
-            .and_then(|plan| plan.asked_for.as_ref())
-            && largest.outcome == Outcome::Changed
-        {
-            options.push(format!("--transport={transport}"));
+        if typed.options.transport.is_none() {
+            options
+                .extend(asked_for(self.runs.largest()).map(|name| format!("--transport={name}")));
         }
         line_to_paste(arguments, &options)
     }
@@ -308,7 +356,7 @@ impl<'a> Measured<'a> {
             json!({
                 "qps_per_node": qps,
                 "memory_bytes_per_node": forecast.memory_bytes,
-                "memory_bytes_per_rank": forecast.memory_bytes / self.target.local,
+                "memory_bytes_per_rank": self.memory_of_rank(),
                 "uars_per_node": null,
             })
         };

@@ -43,6 +43,7 @@ pub fn report(arguments: &ReportArguments) -> u8 {
         return status;
     }
     detail::keep_last_of_each_node(&mut in_full);
+    in_full.retain(|_| totals.jobs > 0);
 
     let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let written = if arguments.json {
@@ -52,6 +53,7 @@ pub fn report(arguments: &ReportArguments) -> u8 {
         losses.describe().inspect(|sentence| output::warn(sentence));
         machine::csv(out, jobs)
     } else if arguments.job.is_some() && totals.jobs > 0 {
+        losses.describe().inspect(|sentence| output::warn(sentence));
         detail::jobs(out, jobs, &in_full)
     } else {
         table::jobs(out, jobs)

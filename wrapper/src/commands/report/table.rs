@@ -70,9 +70,6 @@ pub fn outcome(job: &Job) -> String {
     for cause in job.causes() {
         text += &format!(" [{cause}]");
     }
-    if job.outcome == Outcome::Failed {
-        return text;
-    }
     for limit in job.near_limits() {
         text += &format!(", near its limit on {}", limit.noun());
     }
