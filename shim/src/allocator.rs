@@ -4,9 +4,9 @@
 //! program may well recover from the failed verb, so our diagnosis must not be what kills it.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::UnsafeCell;
-use std::sync::atomic::AtomicU64;
+use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 /// Untouched, and so free, until the first failure.
 const SIZE: usize = 1 << 20;
@@ -14,28 +14,38 @@ const ALIGNMENT: usize = 16;
 /// What each live block adds to `state`.
 const ONE_BLOCK: u64 = 1 << 32;
 
-#[repr(align(16))]
 struct Reserve {
-    bytes: UnsafeCell<[u8; SIZE]>,
+    /// Null until it is mapped. `state` hands each byte to one owner at a time.
+    bytes: AtomicPtr<u8>,
     /// The live blocks in the upper half, and the bytes handed out in the lower.
     state: AtomicU64,
 }
 
-// SAFETY: `state` hands each byte to one owner at a time.
-unsafe impl Sync for Reserve {}
-
 #[global_allocator]
 static ALLOCATOR: Reserve = Reserve {
-    bytes: UnsafeCell::new([0; SIZE]),
+    bytes: AtomicPtr::new(null_mut()),
     state: AtomicU64::new(0),
 };
+
+/// This waits for the first verb, so that other processes do not pay for it.
+pub fn map_reserve() {
+    if !ALLOCATOR.start().is_null() {
+        return;
+    }
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new mapping at an address of the kernel's choice, which is never unmapped.
+    let bytes = unsafe { libc::mmap(null_mut(), SIZE, access, flags, -1, 0) };
+    if bytes != libc::MAP_FAILED {
+        let _ = ALLOCATOR.bytes.compare_exchange(null_mut(), bytes.cast(), AcqRel, Acquire);
+    }
+}
 
 impl Reserve {
     /// Null if there is no room.
     fn take(&self, layout: Layout) -> *mut u8 {
         // A large request is a ledger's copy, whose reader copes with a refusal.
-        if layout.size() > SIZE / 4 || layout.align() > ALIGNMENT {
-            return std::ptr::null_mut();
+        if layout.size() > SIZE / 4 || layout.align() > ALIGNMENT || self.start().is_null() {
+            return null_mut();
         }
         let size = layout.size().next_multiple_of(ALIGNMENT) as u64;
         let with_one_more = |state: u64| {
@@ -46,7 +56,7 @@ impl Reserve {
         };
         match self.state.fetch_update(AcqRel, Acquire, with_one_more) {
             Ok(before) => self.start().wrapping_add((before % ONE_BLOCK) as usize),
-            Err(_) => std::ptr::null_mut(),
+            Err(_) => null_mut(),
         }
     }
 
@@ -60,11 +70,11 @@ impl Reserve {
     }
 
     fn start(&self) -> *mut u8 {
-        self.bytes.get().cast()
+        self.bytes.load(Acquire)
     }
 
     fn contains(&self, block: *mut u8) -> bool {
-        block.addr().wrapping_sub(self.start().addr()) < SIZE
+        !self.start().is_null() && block.addr().wrapping_sub(self.start().addr()) < SIZE
     }
 }
 

@@ -1,6 +1,6 @@
 //! This process's one `Rank`: made at the first verb, forgotten in a forked child, closed at exit.
 
-use crate::ffi::ffi_guard;
+use crate::ffi::{brief_guard, ffi_guard};
 use crate::state::pool::Pool;
 use crate::state::rank::Rank;
 use qpguard_host::sys::c_library;
@@ -23,7 +23,21 @@ pub fn with_rank<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
     ffi_guard(|| existing().or_else(start).map(work)).flatten()
 }
 
+/// Like `with_rank`, inside `brief_guard`. This is for counting, which every verb pays for.
+#[inline(always)]
+pub fn with_rank_briefly<T>(work: impl FnOnce(&'static Rank) -> T) -> Option<T> {
+    let rank = existing().or_else(|| ffi_guard(start).flatten())?;
+    brief_guard(|| work(rank))
+}
+
+/// Costs one load.
+#[inline(always)]
+pub fn pool() -> Option<&'static Pool> {
+    existing()?.pool.as_ref()
+}
+
 /// Like `with_rank`, if there is a pool. Otherwise it costs one load.
+#[inline(always)]
 pub fn with_pool<T>(work: impl FnOnce(&'static Rank, &'static Pool) -> T) -> Option<T> {
     let rank = existing()?;
     let pool = rank.pool.as_ref()?;
@@ -40,8 +54,8 @@ fn start() -> Option<&'static Rank> {
     if !c_library::is_glibc() {
         return None;
     }
-    // Other libraries' constructors run before ours, and may call verbs.
-    register_handlers();
+    crate::allocator::map_reserve();
+    watch_for_forks();
     let ours = Box::leak(Box::new(Rank::new()));
     let another_thread_was_first = RANK
         .compare_exchange(ptr::null_mut(), ours, AcqRel, Acquire)
@@ -53,7 +67,7 @@ fn start() -> Option<&'static Rank> {
 }
 
 /// Only under glibc.
-pub fn register_handlers() {
+fn watch_for_forks() {
     type Handler = Option<extern "C" fn()>;
     unsafe extern "C" {
         /// What `pthread_atfork` calls. That one's reference to it could not be made weak.
@@ -69,11 +83,8 @@ pub fn register_handlers() {
     if REGISTERED.swap(true, Relaxed) {
         return;
     }
-    // SAFETY: the handlers take no arguments, and the C library drops them if we are unloaded.
-    unsafe {
-        __register_atfork(None, None, Some(in_forked_child), &raw const __dso_handle);
-        libc::atexit(at_exit);
-    }
+    // SAFETY: the handler takes no arguments, and the C library drops it if we are unloaded.
+    unsafe { __register_atfork(None, None, Some(in_forked_child), &raw const __dso_handle) };
 }
 
 /// The parent's QPs are not the child's, to count or to destroy.
@@ -81,10 +92,14 @@ extern "C" fn in_forked_child() {
     RANK.store(ptr::null_mut(), Release);
 }
 
+/// The loader calls this after the program's own exit handlers, which may still use verbs.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = at_exit;
+
+#[unsafe(link_section = ".text.startup")]
 extern "C" fn at_exit() {
-    ffi_guard(|| {
-        if let Some(rank) = existing() {
-            rank.finish();
-        }
-    });
+    if let Some(rank) = existing() {
+        ffi_guard(|| rank.finish());
+    }
 }

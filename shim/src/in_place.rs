@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 pub struct InPlace(NonNull<c_char>);
 
 impl InPlace {
+    #[inline(always)]
     pub fn find(name: &str) -> Option<Self> {
         // On the stack, so that loading the shim does not set up a heap.
         let mut with_nul = [0; 32];

@@ -1,24 +1,36 @@
-//! What happens when the shim is loaded. That is in every process, so it makes no system call.
+//! What happens when the shim is loaded. That is in every process, so it makes no system call, and
+//! touches as few pages as it can: each costs more than all the work here. Its code therefore lies
+//! together in one section.
 
 use crate::ffi::ffi_guard;
 use crate::in_place::InPlace;
-use crate::{current, scheduler_client, weak_references};
+use crate::{scheduler_client, weak_references};
 use qpguard_host::preloads;
 use qpguard_host::sys::c_library;
 use qpguard_host::variables::MODE;
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 
-#[ctor::ctor(unsafe)]
-fn on_load() {
-    ffi_guard(|| {
-        weak_references::hide_hooks_without_mpi();
-        if c_library::is_glibc() {
-            current::register_handlers();
-            leave_preloads_if_off();
-            scheduler_client::leave_preloads();
-        }
-    });
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+#[unsafe(link_section = ".text.startup")]
+extern "C" fn on_load() {
+    if weak_references::may_probe_for_mpi() {
+        ffi_guard(weak_references::hide_hooks_without_mpi);
+    }
+    if InPlace::find(MODE).is_some() || scheduler_client::is_client() {
+        ffi_guard(leave_preloads);
+    }
+}
+
+#[inline(never)]
+fn leave_preloads() {
+    if c_library::is_glibc() {
+        leave_preloads_if_off();
+        scheduler_client::leave_preloads();
+    }
 }
 
 /// `QPGUARD_MODE=off mpirun ...` in a batch script runs no hook that could take us out, so we do it

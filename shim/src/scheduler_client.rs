@@ -32,12 +32,16 @@ pub fn leave_preloads() {
     }
 }
 
-fn is_client() -> bool {
+#[inline(always)]
+pub fn is_client() -> bool {
     unsafe extern "C" {
         static program_invocation_short_name: *const c_char;
     }
     // SAFETY: the C library has pointed this at a string before any constructor runs.
-    CLIENTS.contains(&unsafe { CStr::from_ptr(program_invocation_short_name) })
+    let name = unsafe { program_invocation_short_name };
+    // SAFETY: each is a string that ends in NUL.
+    let is_it = |client: &&CStr| unsafe { libc::strcmp(name, client.as_ptr()) == 0 };
+    !name.is_null() && CLIENTS.iter().any(is_it)
 }
 
 fn export_lists() -> Vec<OsString> {

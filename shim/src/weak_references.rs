@@ -10,7 +10,7 @@
 use crate::hooks::mpi;
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
 use qpguard_host::{objects, sys};
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
 
 // The tags of a dynamic section's entries.
@@ -37,6 +37,35 @@ struct Relocation {
     addend: i64,
 }
 
+/// A quick look, which reads no more of a name than its first letters.
+#[inline(always)]
+pub fn may_probe_for_mpi() -> bool {
+    #[unsafe(link_section = ".text.startup")]
+    unsafe extern "C" fn look_at(entry: *mut dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: the entry is the loader's, and its object stays loaded during the walk.
+        let Some(object) = (unsafe { Object::read(&*entry) }) else {
+            return 0;
+        };
+        for symbol in object.imports {
+            // SAFETY: a symbol's name is an offset to a string in its object's table. The second
+            // letter is read only if there is a first.
+            let letter = |place| unsafe { object.names.add(symbol.st_name as usize + place).cast::<u8>().read() };
+            if is_probe(symbol) && (matches!(letter(0), b'M' | b'P') || (letter(0) == b'p' && letter(1) == b's')) {
+                return 1;
+            }
+        }
+        0
+    }
+    // SAFETY: the callback has the signature that the loader expects. The walk ends at its first 1.
+    unsafe { libc::dl_iterate_phdr(Some(look_at), std::ptr::null_mut()) != 0 }
+}
+
+#[inline(always)]
+fn is_probe(symbol: &Elf64_Sym) -> bool {
+    symbol.st_info >> 4 == STB_WEAK && symbol.st_shndx == 0
+}
+
+#[inline(never)]
 pub fn hide_hooks_without_mpi() {
     // The search for a real function must not run inside the loader's own walk, so this walks again
     // for each name that is probed for.
@@ -65,7 +94,7 @@ fn for_each_probe(visit: &mut dyn FnMut(&Object, usize, &CStr)) {
             return;
         };
         for (index, symbol) in object.imports.iter().enumerate() {
-            if symbol.st_info >> 4 == STB_WEAK && symbol.st_shndx == 0 {
+            if is_probe(symbol) {
                 // SAFETY: a symbol's name is an offset to a string in its object's table.
                 visit(&object, index, unsafe {
                     CStr::from_ptr(object.names.add(symbol.st_name as usize))
@@ -90,6 +119,7 @@ impl<'a> Object<'a> {
     ///
     /// # Safety
     /// `entry` must describe an object that is loaded.
+    #[inline(always)]
     unsafe fn read(entry: &'a dl_phdr_info) -> Option<Self> {
         let base = entry.dlpi_addr as usize;
         // SAFETY: the loader itself has read these tables, by these addresses and sizes.
@@ -168,6 +198,7 @@ impl<'a> Object<'a> {
 
 /// # Safety
 /// `entry` must be the start of a loaded dynamic section.
+#[inline(always)]
 unsafe fn value_of(mut entry: *const DynamicEntry, tag: i64) -> Option<usize> {
     // SAFETY: the section ends with DT_NULL.
     unsafe {
@@ -179,4 +210,14 @@ unsafe fn value_of(mut entry: *const DynamicEntry, tag: i64) -> Option<usize> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_quick_look_knows_how_each_hooked_name_begins() {
+        for name in crate::hooks::mpi::NAMES {
+            assert!(matches!(name.to_bytes(), [b'M' | b'P', ..] | [b'p', b's', ..]), "{name:?}");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 # In the sandbox: what a launch costs, on a node with an Omni-Path adapter that the mock verbs library answers for.
 
 be_a_rank() {
+  install_on_disk
   psm_node hfi1 48 16
   unset LD_PRELOAD
   export PATH=$PREFIX/bin:/usr/bin:/bin MOCK_DEVICE=hfi1_0 MOCK_PART=hfi1 OMPI_MCA_pml=^monitoring OMPI_MCA_btl=self,vader
@@ -46,8 +47,17 @@ time_helper() {
     awk '{ printf "The decision when MPI starts, with the loading of the shim: %.2f ms more than %.2f ms\n", ($1 - $2) / 1e3, $2 / 1e3 }'
 }
 
+time_preload() {
+  cc -shared -fPIC -xc /dev/null -o "$PREFIX/lib/empty.so"
+  "$LAB/race" 3001 1 "LD_PRELOAD=$SHIM" "$1" ::: "LD_PRELOAD=$PREFIX/lib/empty.so" "$1" ::: "$1" 2>&1 |
+    awk -v name="${1##*/}" '{ printf "Starting %s with the shim preloaded: %.2f ms, %.2f of an empty library (%.2f ms); with neither %.2f ms\n",
+      name, $1 / 1e3, $1 / $2, $2 / 1e3, $3 / 1e3 }'
+}
+
 measure() {
   be_a_rank
+  time_preload /bin/true
+  time_preload "$LAB/settings.openmpi"
   write_baseline bash
   write_baseline dash
   # Once the query is cached, the loader need not search for the mock.

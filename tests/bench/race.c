@@ -1,5 +1,5 @@
 /* Times commands against each other, interleaved so that noise hits them alike, and prints each one's median.
- *   usage: race ROUNDS COPIES COMMAND [ARG...] [::: COMMAND [ARG...]]...
+ *   usage: race ROUNDS COPIES [LD_PRELOAD=LIBRARY] COMMAND [ARG...] [::: ...]...
  * A round starts COPIES at once. $BEFORE_ROUND, if set, runs untimed before each.
  * Under $COUNT_CPU, the time is that of the CPUs, for a command and all its children. */
 #include <spawn.h>
@@ -41,14 +41,20 @@ int main(int argc, char **argv)
         for (int which = 0; which < count; which++) {
             if (getenv("BEFORE_ROUND") && system(getenv("BEFORE_ROUND")))
                 return 1;
+            char **command = commands[which];
+            int has_preload = strncmp(*command, "LD_PRELOAD=", 11) == 0;
+            if (has_preload)
+                putenv(*command++);
             double start = microseconds();
             for (int copy = 0; copy < copies; copy++)
-                if (posix_spawnp(&(pid_t){0}, *commands[which], NULL, NULL, commands[which], environ))
+                if (posix_spawnp(&(pid_t){0}, *command, NULL, NULL, command, environ))
                     return 1;
             while (wait(&status) > 0)
                 if (status)
                     return fprintf(stderr, "race: %s failed\n", *commands[which]), 1;
             times[which][round] = microseconds() - start;
+            if (has_preload)
+                unsetenv("LD_PRELOAD");
         }
     for (int which = 0; which < count; which++) {
         qsort(times[which], rounds, sizeof(double), ascending);

@@ -11,25 +11,24 @@ add_idle_ranks() {
   wait_until are_stopped "$3" verbs
 }
 
-# system_calls ROUNDS
+# system_calls CYCLES
 system_calls() {
-  watched strace -E LD_PRELOAD="$SHIM" hooks 10 "$1" 2>&1 >/dev/null | wc -l
+  watched strace -f -E LD_PRELOAD="$SHIM" hooks qp 10 1 "$1" 2>&1 >/dev/null | grep -c -v futex
 }
 
 time_hooks() {
-  local live
-  for live in 1000 1000000; do
-    echo "Create and destroy, $live live QPs: $(hooks $live) ns unwrapped, $(watched hooks $live) ns with the shim"
+  local kind threads live
+  for kind in qp region; do
+    for threads in 1 16; do
+      for live in 1000 1000000; do
+        echo "A cycle of a $kind, $threads threads, $live live: $(hooks $kind $live $threads) ns unwrapped," \
+          "$(watched hooks $kind $live $threads) ns with the shim"
+      done
+    done
   done
-  echo "Register and deregister, 20,000 and 500,000 live regions: $(time_regions 20000) and $(time_regions 500000) ns"
   add_idle_ranks 256 1 256
-  echo "Create and destroy with 1000 live QPs and 256 idle ranks in the ledger: $(watched hooks 1000) ns"
-  echo "System calls for 40 and for 400,000 cycles, start-up included: $(system_calls 1) and $(system_calls 10000)"
-}
-
-# time_regions COUNT: nanoseconds for each, start-up included.
-time_regions() {
-  echo $(($(watched race 5 1 regions "$1" 2>&1 >/dev/null) * 1000 / $1))
+  echo "A cycle of a qp with 1000 live and 256 idle ranks in the ledger: $(watched hooks qp 1000) ns"
+  echo "System calls for 15 and for 150,000 cycles, start-up included: $(system_calls 1) and $(system_calls 10000)"
 }
 
 time_status() {

@@ -13,7 +13,7 @@ all: ring.openmpi ring.mpich spawner.mpich put.openmpi one-sided.openmpi alltoal
 all: alltoall-mpif.openmpi alltoall-f08.openmpi alltoall-mpif.mpich alltoall-f08.mpich
 all: hypercube.openmpi fresh-buffers.openmpi profiler.so serial-mpi.so mpi-probe mpi-probe.lazy
 all: container-plugin.so unlinked-profiler.so hello.musl-static mpi-probe.musl weak-probe.musl
-bench: all race mock-verbs/hooks pingpong.openmpi pingpong.mpich starts-mpi.mpich empty-start.so
+bench: all timed-start.openmpi race mock-verbs/hooks pingpong.openmpi pingpong.mpich starts-mpi.mpich empty-start.so
 
 # The mock mlx5 fabric.
 MLX5 := $(ROOT)/tests/lab/mlx5

@@ -38,3 +38,18 @@ break_installation() {
       ;;
   esac
 }
+
+# The sandbox's own folders are in memory, from where the kernel maps a program more slowly. A benchmark's baselines
+# are on the disk, and so qpguard must be.
+install_on_disk() {
+  mkdir -p "$TARGET/bench-prefix"
+  mount --bind "$TARGET/bench-prefix" "$PREFIX"
+  install_product
+}
+
+# package_file ARCHITECTURE ENDING: where scripts/package leaves this version's.
+package_file() {
+  local version
+  version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
+  echo "$TARGET"/../package/qpguard[-_]"$version"*"$1.$2"
+}

@@ -64,3 +64,7 @@ has_records() {
 line_to_paste() {
   read -r -a PASTED < <(grep -o -P '^  mpirun -n [0-9]+ \Kqpguard .*' "$STDOUT") || fail "expected a line to paste"
 }
+
+has_no_helper() {
+  ! pgrep --full 'qpguard hook' --runstates R,S,D >/dev/null
+}

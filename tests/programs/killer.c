@@ -1,5 +1,6 @@
 /* Starts jobs of eight ranks and kills some ranks at seeded random moments. Fails unless the others all succeed.
  * Every fourth job finds the caches gone, so that a rank holds their lock when the killing starts.
+ * A kill follows one start in $ONE_KILL_IN, or else in three. Under $WHOLE_JOBS the eight are all of a job's ranks.
  *   usage: killer SEED LAUNCHES COMMAND [ARG...] */
 #include <glob.h>
 #include <signal.h>
@@ -22,6 +23,7 @@ static void set(const char *name, int value)
 int main(int argc, char **argv)
 {
     int killed = 0, finished = 0, status;
+    int one_in = atoi(getenv("ONE_KILL_IN") ?: "3");
     srand(argc > 3 ? atoi(argv[1]) : 0);
     for (int job = 0; job < atoi(argv[2]) / RANKS; job++) {
         pid_t ranks[RANKS];
@@ -33,9 +35,11 @@ int main(int argc, char **argv)
         set("PMIX_NAMESPACE", job);
         for (int rank = 0; rank < RANKS; rank++) {
             set("OMPI_COMM_WORLD_LOCAL_RANK", rank);
+            if (getenv("WHOLE_JOBS"))
+                set("OMPI_COMM_WORLD_RANK", rank);
             if (posix_spawnp(&ranks[rank], argv[3], NULL, NULL, argv + 3, environ))
                 return 1;
-            if (rand() % 3 == 0) {
+            if (rand() % one_in == 0) {
                 usleep(rand() % 4000);
                 kill(ranks[rand() % (rank + 1)], SIGKILL);
             }

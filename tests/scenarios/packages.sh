@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 # What the packages hold, and that they work as a site would install them.
 
-PACKAGES=$TARGET/../package
+TARBALL=$(package_file "$(uname -m)" tar.gz)
+DEB=$(package_file "$(dpkg --print-architecture)" deb)
+RPM=$(package_file "$(uname -m)" rpm)
 
 # lists_everything COMMAND...
 lists_everything() {
@@ -13,13 +15,13 @@ lists_everything() {
 install_deb() {
   keep_writes_private /usr
   keep_writes_private /var
-  dpkg --no-triggers --install "$PACKAGES"/*.deb
+  dpkg --no-triggers --install "$DEB"
 }
 
 # with_modules ARGUMENT...: Lmod's `module`, with the tarball unpacked.
 with_modules() {
   mkdir -p any.where
-  tar -xf "$PACKAGES"/*.tar.gz -C any.where --no-same-owner --skip-old-files
+  tar -xf "$TARBALL" -C any.where --no-same-owner --skip-old-files
   set +u # Lmod's own scripts need that
   # shellcheck source=/dev/null
   source /usr/share/lmod/lmod/init/bash
@@ -30,21 +32,21 @@ with_modules() {
 
 # needs: packages
 test_each_package_holds_everything() {
-  lists_everything tar -tf "$PACKAGES"/*.tar.gz
-  lists_everything dpkg-deb -c "$PACKAGES"/*.deb
-  lists_everything rpm --dbpath "$HOME" -qlp "$PACKAGES"/*.rpm
+  lists_everything tar -tf "$TARBALL"
+  lists_everything dpkg-deb -c "$DEB"
+  lists_everything rpm --dbpath "$HOME" -qlp "$RPM"
 }
 
 # needs: packages
 test_the_binaries_ask_for_nothing_newer_than_glibc_2_17() {
-  tar -xf "$PACKAGES"/*.tar.gz --strip-components 1 --no-same-owner
+  tar -xf "$TARBALL" --strip-components 1 --no-same-owner
   succeeds objdump -T bin/qpguard lib/libqpguard.so libexec/qpguard/spank.so
   equal "$(grep -o 'GLIBC_[0-9.]*' "$STDOUT" | sort --version-sort | tail -1)" GLIBC_2.17
 }
 
 # needs: packages glibc-2.17
 test_the_binaries_run_on_glibc_2_17() {
-  tar -xf "$PACKAGES"/*.tar.gz --strip-components 1 --no-same-owner
+  tar -xf "$TARBALL" --strip-components 1 --no-same-owner
   succeeds on_glibc 2.17 "$HOME/lib/libqpguard.so" bin/qpguard plan --ranks 3584 --nodes 128 --stack openib \
     --config share/qpguard/qpguard.toml.example
   stdout_has 'It fits under qpguard'
@@ -53,7 +55,7 @@ test_the_binaries_run_on_glibc_2_17() {
 
 # needs: packages glibc-2.17
 test_any_process_starts_with_the_packaged_shim() {
-  tar -xf "$PACKAGES"/*.tar.gz --strip-components 1 --no-same-owner
+  tar -xf "$TARBALL" --strip-components 1 --no-same-owner
   local shim=$HOME/lib/libqpguard.so
   shim_is_idle_on_musl "$shim"
   succeeds on_glibc 2.17 "$shim" "$TOOLS"/glibc-2.17/*/sysroot/usr/bin/getconf GNU_LIBC_VERSION

@@ -78,10 +78,6 @@ test_the_alert_rules_fire_as_they_say_and_name_only_real_metrics() {
   while read -r metric; do stdout_has "$metric{"; done <metrics
 }
 
-has_no_helper() {
-  ! pgrep --full 'hook record' --runstates R,S,D >/dev/null
-}
-
 test_a_killed_job_leaves_its_peaks_and_no_process() {
   use_ucx
   mlx5_fabric

@@ -20,6 +20,49 @@ test_ten_thousand_launches_with_ranks_killed_at_random() {
   equal "$(count_files '*.ledger')" 0
 }
 
+# A rank that the shim decides for when it starts MPI. Its MPI is a stand-in, and it prints its receive queues.
+build_rank() {
+  program_linked_to libmpi.so.40 'int MPI_Init() { return 0; }'
+  cc -xc - -o rank -L. -l:libmpi.so.40 -Wl,-rpath,"$PWD" <<<'int MPI_Init(), printf(const char *, ...); char *getenv(const char *);
+    int main(int, char **words) { MPI_Init(); return printf("%s %s\n", getenv("PMIX_NAMESPACE"), getenv(words[1]) ?: "unset") < 0; }'
+}
+
+# never_splits: in the output of `killer`, the ranks of each job that got as far as to print agree.
+never_splits() {
+  equal "$(grep -v ^killed "$STDOUT" | sort -u | cut -d' ' -f1 | uniq --repeated | wc -l)" 0
+}
+
+test_jobs_that_meet_when_mpi_starts_never_split_with_ranks_killed_at_random() {
+  be_a_large_job
+  build_rank
+  site_file 'stack = "openib"' 'max-qps = 70' 'rendezvous-timeout = 1' 'record = "~/runs"'
+  export OMPI_COMM_WORLD_SIZE=8 OMPI_MCA_orte_num_nodes=2 OMPI_COMM_WORLD_LOCAL_SIZE=4
+  ONE_KILL_IN=24 WHOLE_JOBS=1 succeeds killer 9 1200 env LD_PRELOAD="$SHIM" ./rank "$QUEUES"
+  never_splits
+  holds "$(number_after killed) > 20 && $(grep -c S,65536 "$STDOUT") > 600"
+  stderr_lacks 'this rank stops' 'internal fault'
+  wait_until has_no_helper
+  succeeds qpguard report --json runs
+  json_is '[.skipped.damaged, .totals.outcomes.changed > 75]' '[0, true]'
+}
+
+test_forty_jobs_meet_at_once_in_one_folder_and_each_keeps_its_own_verdict() {
+  be_a_large_job
+  build_rank
+  local job pids=()
+  start_nodes n1,n2
+  for job in {1..40}; do
+    JOB=$job stand_ins n1:2,n2:2 env LD_PRELOAD="$SHIM" SYSFS_PATH="$SYSFS_PATH" \
+      QPGUARD_OPTIONS="--stack%3Dopenib --max-qps%3D$((job % 2 ? 16 : 10))" ./rank "$QUEUES" >>out 2>/dev/null &
+    pids+=($!)
+  done
+  wait_for_all "${pids[@]}"
+  succeeds cat out
+  never_splits
+  equal "$(grep -c -E "^[0-9]*[13579] $TWO_QUEUES\$" out) $(grep -c -E '^[0-9]*[02468] S,65536[^:]*$' out)" '80 80'
+  equal "$(rendezvous_files)" 0
+}
+
 # jobs_and_qps [COMMAND_PREFIX]...
 jobs_and_qps() {
   "$@" qpguard status --json | jq --raw-output '"\(.jobs | length) \([.jobs[].held[].qps.current] | add)"'

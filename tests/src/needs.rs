@@ -4,8 +4,9 @@
 use crate::root;
 use std::process::{Command, Stdio};
 
-/// The tools that `scripts/fetch-tool` takes from conda-forge.
-const FROM_CONDA_FORGE: [&str; 6] = [
+/// The needs for which `scripts/fetch-tool` takes something from conda-forge.
+const FROM_CONDA_FORGE: [&str; 7] = [
+    "aarch64",
     "glibc-2.17",
     "glibc-2.28",
     "rdma-core",
@@ -34,6 +35,7 @@ pub fn prepare(need: &str) {
     match need {
         "root" | "slow" | "alone" => {}
         "packages" => run("scripts/package", &[]),
+        "aarch64" => run("scripts/package", &["aarch64"]),
         "portable" => run("scripts/build-portable", &[]),
         tool => {
             run("scripts/fetch-tool", &[tool]);

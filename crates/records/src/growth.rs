@@ -38,8 +38,9 @@ impl Growth {
         let ranks = size.ranks as f64;
         match self {
             Self::Constant => 0.0,
-            Self::Doublings => ranks.log2().ceil(),
-            Self::Logarithm => ranks.log2(),
+            Self::Doublings => size.ranks.next_power_of_two().ilog2().into(),
+            // The standard one would make every rank's wrapper load the C library's libm.
+            Self::Logarithm => libm::log2(ranks),
             Self::SquareRoot => ranks.sqrt(),
             Self::Linear => (size.ranks - size.local) as f64,
         }

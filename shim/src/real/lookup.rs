@@ -5,26 +5,24 @@ use qpguard_host::symbol::{Address, Symbol};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-pub struct RealFunction {
-    symbol: Symbol,
-    address: AtomicPtr<c_void>,
-}
+/// It holds no name, which the loader would have to relocate in every process.
+pub struct RealFunction(AtomicPtr<c_void>);
 
 impl RealFunction {
-    pub const fn new(symbol: Symbol) -> Self {
-        Self {
-            symbol,
-            address: AtomicPtr::new(std::ptr::null_mut()),
-        }
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(std::ptr::null_mut()))
+    }
+
+    #[inline(always)]
+    pub fn address(&self, symbol: impl FnOnce() -> Symbol) -> Option<Address> {
+        Address::new(self.0.load(Relaxed)).or_else(|| self.find(&symbol()))
     }
 
     /// A failed look-up is not remembered: the library may be loaded later.
-    pub fn address(&self) -> Option<Address> {
-        if let Some(known) = Address::new(self.address.load(Relaxed)) {
-            return Some(known);
-        }
-        let found = ffi_guard(|| self.symbol.find()).flatten()?;
-        self.address.store(found.as_ptr(), Relaxed);
+    #[cold]
+    fn find(&self, symbol: &Symbol) -> Option<Address> {
+        let found = ffi_guard(|| symbol.find()).flatten()?;
+        self.0.store(found.as_ptr(), Relaxed);
         Some(found)
     }
 }
@@ -70,13 +68,14 @@ macro_rules! real_functions {
             type Signature = unsafe extern "C-unwind" fn($($type),*) -> $result;
             const NAME: &[u8] = concat!(stringify!($name), "\0").as_bytes();
 
-            static REAL: RealFunction = RealFunction::new(Symbol {
+            static REAL: RealFunction = RealFunction::new();
+            let symbol = || Symbol {
                 // SAFETY: an identifier holds no NUL, and one is appended.
                 name: unsafe { std::ffi::CStr::from_bytes_with_nul_unchecked(NAME) },
                 version: $version,
                 library: Some($library),
-            });
-            let Some(address) = REAL.address() else { return Missing::missing() };
+            };
+            let Some(address) = REAL.address(symbol) else { return Missing::missing() };
             // SAFETY: the declaration is the C function's own, and our caller keeps its rules.
             unsafe { std::mem::transmute::<Address, Signature>(address)($($argument),*) }
         }

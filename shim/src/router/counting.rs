@@ -2,7 +2,7 @@
 
 use super::nesting::Nested;
 use super::quota;
-use crate::current::with_rank;
+use crate::current::with_rank_briefly;
 use crate::device::OpenDevice;
 use crate::state::holdings::Held;
 use crate::state::rank::Rank;
@@ -13,14 +13,14 @@ use std::ffi::c_int;
 
 pub fn count_qp(device: Option<OpenDevice>, qp_type: u32) {
     if let Some(device) = device {
-        with_rank(|rank| count(rank, device, rank.holdings.kind_of(device, qp_type)));
+        with_rank_briefly(|rank| count(rank, device, rank.holdings.kind_of(device, qp_type)));
     }
 }
 
 pub fn count_devx_qp(device: OpenDevice, object: usize, kind: QpKind) {
     let context = device.id();
     remember(object, Held::DevxQp { context, kind });
-    with_rank(|rank| {
+    with_rank_briefly(|rank| {
         rank.holdings.devx_qp_created(device);
         count(rank, device, kind);
     });
@@ -33,13 +33,13 @@ fn count(rank: &'static Rank, device: OpenDevice, kind: QpKind) {
 }
 
 pub fn remember(handle: usize, held: Held) {
-    with_rank(|rank| rank.holdings.handles.insert(handle, held));
+    with_rank_briefly(|rank| rank.holdings.handles.insert(handle, held));
 }
 
 pub fn count_memory(device: Option<OpenDevice>, handle: usize, bytes: usize, access: u32) {
     let is_pinned = access & abi::ACCESS_ON_DEMAND == 0;
     if is_pinned && let Some(device) = device {
-        with_rank(|rank| {
+        with_rank_briefly(|rank| {
             rank.holdings
                 .memory_registered(device, handle, bytes as u64)
         });
@@ -49,7 +49,7 @@ pub fn count_memory(device: Option<OpenDevice>, handle: usize, bytes: usize, acc
 /// Counts the ring of a new queue as registered memory. We know its size only on mlx5.
 pub fn count_ring(device: Option<OpenDevice>, queue: usize, bytes_on_mlx5: impl FnOnce() -> u64) {
     let Some(device) = device else { return };
-    with_rank(|rank| {
+    with_rank_briefly(|rank| {
         if rank.holdings.driver_of(device) == Some(Driver::Mlx5) {
             rank.holdings
                 .memory_registered(device, queue, bytes_on_mlx5());
@@ -75,7 +75,7 @@ pub unsafe fn destroy_qp(qp: *mut Qp, destroy: impl FnOnce() -> Nested<c_int>) -
     if status != 0 || is_counted {
         return status;
     }
-    with_rank(|rank| {
+    with_rank_briefly(|rank| {
         match rank.holdings.handles.remove(qp.addr()) {
             Some(Held::OpenedQp) if qp_type == abi::QPT_XRC_RECV => return,
             Some(Held::Memory { context, bytes }) => rank.holdings.memory_released(context, bytes),
@@ -90,7 +90,7 @@ pub unsafe fn destroy_qp(qp: *mut Qp, destroy: impl FnOnce() -> Nested<c_int>) -
 /// Wraps the call that frees a remembered handle, and returns its status.
 pub fn release(handle: usize, free: impl FnOnce() -> c_int) -> c_int {
     // The entry goes first, since another thread may get the same address at once.
-    let Some(held) = with_rank(|rank| rank.holdings.handles.remove(handle)).flatten() else {
+    let Some(held) = with_rank_briefly(|rank| rank.holdings.handles.remove(handle)).flatten() else {
         return free();
     };
     let status = free();
@@ -98,7 +98,7 @@ pub fn release(handle: usize, free: impl FnOnce() -> c_int) -> c_int {
         remember(handle, held);
         return status;
     }
-    with_rank(|rank| match held {
+    with_rank_briefly(|rank| match held {
         Held::Memory { context, bytes } => rank.holdings.memory_released(context, bytes),
         Held::DevxQp { context, kind } => rank.holdings.devx_qp_destroyed(context, kind),
         Held::OpenedQp => {}

@@ -3,9 +3,9 @@
 
 use super::patch::Original;
 use super::{counting, nesting};
-use crate::current::with_pool;
+use crate::current::{self, with_pool};
 use crate::device::OpenDevice;
-use crate::ffi::{Handle, ffi_guard};
+use crate::ffi::{Handle, brief_guard};
 use crate::real::verbs as real;
 use crate::state::pool::{self, Key, Parked, Pool, Poolable};
 use crate::state::rank::Rank;
@@ -58,7 +58,7 @@ pub unsafe fn take_or(
     if !qp.is_null() {
         // SAFETY: the attributes are valid, and now hold the capacities that were granted.
         poolable.granted = unsafe { (*attributes).cap };
-        ffi_guard(|| pool.in_use.insert(qp.addr(), poolable));
+        brief_guard(|| pool.in_use.insert(qp.addr(), poolable));
     }
     qp
 }
@@ -246,15 +246,18 @@ pub fn allow_cq(cq: usize) {
 
 /// Makes sure that this QP is never parked.
 pub fn never_park(qp: usize) {
-    with_pool(|_, pool| pool.in_use.remove(qp));
+    if let Some(pool) = current::pool() {
+        brief_guard(|| pool.in_use.remove(qp));
+    }
 }
 
 /// Notes the quarantine of a QP that is about to be connected.
 pub fn before_modify(qp: usize, wanted: &QpAttr, mask: c_int) {
-    with_pool(|_, pool| {
-        if mask & abi::QP_STATE == 0 || wanted.qp_state <= abi::QPS_INIT {
-            return;
-        }
+    let Some(pool) = current::pool() else { return };
+    if mask & abi::QP_STATE == 0 || wanted.qp_state <= abi::QPS_INIT {
+        return;
+    }
+    brief_guard(|| {
         let Some(mut poolable) = pool.in_use.remove(qp) else {
             return;
         };
@@ -311,7 +314,7 @@ static POLL_CQ: Original = Original::new();
 /// Soft-RoCE leaves a reset QP's completions in its CQs, so there alone we watch for empty polls.
 unsafe extern "C-unwind" fn poll_cq(cq: Handle, most: c_int, completions: Handle) -> c_int {
     type PollCq = unsafe extern "C-unwind" fn(Handle, c_int, Handle) -> c_int;
-    let tick = with_pool(|_, pool| pool.tick());
+    let tick = current::pool().and_then(Pool::tick);
     // SAFETY: the original has this signature, and was stored before we were put in its place.
     let found = unsafe { transmute::<usize, PollCq>(POLL_CQ.address())(cq, most, completions) };
     let is_drained = (0..most).contains(&found);

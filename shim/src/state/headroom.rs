@@ -2,7 +2,6 @@
 //! parked to begin with.
 
 use qpguard_host::cgroup::{self, RdmaResource};
-use qpguard_host::netlink;
 use qpguard_host::sys::clock::Throttle;
 use qpguard_host::sysfs::Sysfs;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,6 +19,7 @@ impl Budget {
     /// Of the adapter's own limit, its cgroups' and the job's quota, the one with least room.
     pub fn tightest(
         adapter: &str,
+        in_use: Option<u64>,
         max_qp: u32,
         quota: Option<u32>,
         job_qps: u64,
@@ -41,7 +41,7 @@ impl Budget {
             });
         }
         let adapters_own = Self {
-            used: netlink::qps_on(adapter).unwrap_or(job_qps),
+            used: in_use.unwrap_or(job_qps),
             limit: max_qp.into(),
         };
         budgets.push(adapters_own);

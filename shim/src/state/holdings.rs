@@ -4,6 +4,7 @@ use super::device_counts::{DeviceCounts, DeviceList};
 use super::member::Member;
 use super::table::Table;
 use crate::device::OpenDevice;
+use crate::ffi::ffi_guard;
 use crate::startup::recorder;
 use qpguard_host::ledger::ended::Ended;
 use qpguard_host::ledger::{Account, Progress, QpKind};
@@ -56,6 +57,11 @@ impl Holdings {
         if let Some(known) = self.devices.entries(device.id()).next() {
             return Some(known);
         }
+        ffi_guard(|| self.add_device(device)).flatten()
+    }
+
+    #[cold]
+    fn add_device(&self, device: OpenDevice) -> Option<&DeviceCounts> {
         let account = self.account()?;
         recorder::tell_of_start(account, Progress::UsesAdapter);
         let adapter_index = account.adapter_index(&device.name())?;

@@ -4,9 +4,10 @@
 use super::table::Table;
 use qpguard_host::verbs::abi::QpCap;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use qpguard_host::sys::clock;
 
 /// What no `ibv_modify_qp` can change, and so must match. Objects go by their addresses. Only RC is
 /// pooled, so the type is left out.
@@ -44,7 +45,8 @@ pub struct Poolable {
 pub struct Parked {
     pub qp: usize,
     pub poolable: Poolable,
-    quarantined_until: Option<Instant>,
+    /// By the coarse clock.
+    quarantined_until_ms: u64,
     /// The CQ may hold the QP's completions until a poll that starts at this tick or later finds
     /// it empty. None once it cannot.
     send_cq_dirty_since: Option<u64>,
@@ -52,10 +54,16 @@ pub struct Parked {
 }
 
 impl Parked {
-    fn is_reusable(&self, now: Instant) -> bool {
-        self.send_cq_dirty_since.is_none()
-            && self.recv_cq_dirty_since.is_none()
-            && self.quarantined_until.is_none_or(|end| now >= end)
+    /// When it may serve again, as far as is known now.
+    fn reusable_from_ms(&self) -> u64 {
+        if self.is_dirty() {
+            return u64::MAX;
+        }
+        self.quarantined_until_ms
+    }
+
+    fn is_dirty(&self) -> bool {
+        self.send_cq_dirty_since.is_some() || self.recv_cq_dirty_since.is_some()
     }
 }
 
@@ -69,6 +77,11 @@ pub struct Pool {
     /// lock.
     parked: Mutex<VecDeque<Parked>>,
     depth: usize,
+    /// No parked QP is reusable before this. A pool that is too shallow is nearly always full of
+    /// such QPs, and must then cost nothing. It changes only under the lock.
+    none_reusable_before_ms: AtomicU64,
+    /// Whether a poll may be what a parked QP is waiting for. Likewise.
+    awaits_poll: AtomicBool,
     /// Orders parkings and polls.
     tick: AtomicU64,
     /// QPs that have left the queue and are not yet destroyed.
@@ -82,6 +95,8 @@ impl Pool {
             locked_cqs: Table::new(),
             parked: Mutex::new(VecDeque::with_capacity(depth)),
             depth,
+            none_reusable_before_ms: AtomicU64::new(u64::MAX),
+            awaits_poll: AtomicBool::new(false),
             tick: AtomicU64::new(0),
             being_destroyed: AtomicUsize::new(0),
         }
@@ -101,12 +116,11 @@ impl Pool {
         if poolable.quarantine.is_some() && !poolable.purges_completions {
             dirty_since = Some(self.tick.fetch_add(1, SeqCst) + 1);
         }
+        let end_of = |time: Duration| clock::coarse_milliseconds() + time.as_millis() as u64 + 1 + clock::TICK_MS;
         let entry = Parked {
             qp,
             poolable,
-            quarantined_until: poolable
-                .quarantine
-                .and_then(|time| Instant::now().checked_add(time)),
+            quarantined_until_ms: poolable.quarantine.map_or(0, end_of),
             send_cq_dirty_since: dirty_since,
             recv_cq_dirty_since: dirty_since,
         };
@@ -115,16 +129,26 @@ impl Pool {
             return false;
         }
         parked.push_back(entry);
+        self.none_reusable_before_ms.fetch_min(entry.reusable_from_ms(), SeqCst);
+        self.awaits_poll.fetch_or(entry.is_dirty(), SeqCst);
         true
     }
 
     pub fn take(&self, key: Key) -> Option<Parked> {
-        let now = Instant::now();
+        let now = self.now_if_any_is_reusable()?;
         let mut parked = self.parked();
-        let index = parked
-            .iter()
-            .position(|entry| entry.is_reusable(now) && entry.poolable.key == key)?;
-        parked.remove(index)
+        let serves = |entry: &Parked| entry.reusable_from_ms() <= now && entry.poolable.key == key;
+        if let Some(index) = parked.iter().position(serves) {
+            return parked.remove(index);
+        }
+        let earliest = parked.iter().map(Parked::reusable_from_ms).min();
+        self.none_reusable_before_ms.store(earliest.unwrap_or(u64::MAX), SeqCst);
+        None
+    }
+
+    fn now_if_any_is_reusable(&self) -> Option<u64> {
+        let now = clock::coarse_milliseconds();
+        (now >= self.none_reusable_before_ms.load(SeqCst)).then_some(now)
     }
 
     /// Destroys the first parked QP that `is_chosen`. Returns whether there was one.
@@ -145,8 +169,8 @@ impl Pool {
 
     /// One that has sat out its quarantine and still not been asked for is the one to lose.
     pub fn evict_idle(&self, destroy: impl FnOnce(usize)) -> bool {
-        let now = Instant::now();
-        self.evict(|entry| entry.is_reusable(now), destroy)
+        self.now_if_any_is_reusable()
+            .is_some_and(|now| self.evict(|entry| entry.reusable_from_ms() <= now, destroy))
     }
 
     /// Another thread may be destroying a QP that uses what our caller is about to free.
@@ -156,15 +180,18 @@ impl Pool {
         }
     }
 
-    pub fn tick(&self) -> u64 {
-        self.tick.load(SeqCst)
+    /// For a poll that is about to start. None if no QP is waiting for one.
+    pub fn tick(&self) -> Option<u64> {
+        self.awaits_poll.load(SeqCst).then(|| self.tick.load(SeqCst))
     }
 
     /// A poll that started at `tick` has left `cq` empty.
     pub fn cq_drained(&self, cq: usize, tick: u64) {
         // Those parked since the last such poll are at the back. One further on is never reused.
         const MOST_CHECKED: usize = 64;
-        for entry in self.parked().iter_mut().rev().take(MOST_CHECKED) {
+        let mut parked = self.parked();
+        let mut is_any_dirty = false;
+        for entry in parked.iter_mut().rev().take(MOST_CHECKED) {
             let key = entry.poolable.key;
             if key.send_cq == cq && entry.send_cq_dirty_since <= Some(tick) {
                 entry.send_cq_dirty_since = None;
@@ -172,7 +199,10 @@ impl Pool {
             if key.recv_cq == cq && entry.recv_cq_dirty_since <= Some(tick) {
                 entry.recv_cq_dirty_since = None;
             }
+            is_any_dirty |= entry.is_dirty();
+            self.none_reusable_before_ms.fetch_min(entry.reusable_from_ms(), SeqCst);
         }
+        self.awaits_poll.store(is_any_dirty, SeqCst);
     }
 }
 
@@ -236,12 +266,15 @@ mod tests {
     #[test]
     fn without_a_purge_both_cqs_must_be_seen_empty_after_the_park() {
         let pool = Pool::new(1);
-        let before = pool.tick();
+        assert_eq!(pool.tick(), None);
         pool.park(7, poolable(Some(Duration::ZERO)));
-        pool.cq_drained(3, before);
-        pool.cq_drained(4, pool.tick());
+        let after = pool.tick().unwrap();
+        std::thread::sleep(Duration::from_millis(3 * clock::TICK_MS));
+        pool.cq_drained(3, after - 1);
+        pool.cq_drained(4, after);
         assert!(pool.take(key()).is_none());
-        pool.cq_drained(3, pool.tick());
+        pool.cq_drained(3, after);
+        assert_eq!(pool.tick(), None);
         assert!(pool.take(key()).is_some());
     }
 }

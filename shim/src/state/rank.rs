@@ -14,7 +14,8 @@ use qpguard_host::helper::Event;
 use qpguard_host::ledger::QpKind;
 use qpguard_host::sys::stderr;
 use qpguard_host::sysfs::Sysfs;
-use qpguard_host::{identity, route, variables};
+use qpguard_diagnosis::rules::qp_limit;
+use qpguard_host::{identity, netlink, route, variables};
 
 pub struct Rank {
     pub member: Member,
@@ -72,8 +73,11 @@ impl Rank {
         let job_qps = account.job_qps();
         counts.headroom.parking_places(job_qps, || {
             let sysfs = Sysfs::of(&self.member.env);
+            let adapter = device.name();
+            let in_use = qp_limit::in_use(netlink::qps_on(&adapter), &[&account.report()], &adapter);
             Budget::tightest(
-                &device.name(),
+                &adapter,
+                in_use,
                 counts.max_qp(),
                 self.options.quota,
                 job_qps,

@@ -3,6 +3,7 @@
 use super::holdings::Holdings;
 use super::member::Member;
 use crate::device::OpenDevice;
+use crate::ffi::ffi_guard;
 use crate::startup::{cure, recorder};
 use qpguard_diagnosis::cause::{Cause, Confidence};
 use qpguard_diagnosis::evidence::Evidence;
@@ -36,12 +37,17 @@ pub struct Reporter {
 impl Reporter {
     /// A create that succeeds shows that an earlier refusal was a library's probe.
     pub fn queue_created(&self) {
-        self.is_deferring.store(false, Relaxed);
+        // Threads that only read a flag do not take its cache line from each other.
+        if self.is_deferring.load(Relaxed) {
+            self.is_deferring.store(false, Relaxed);
+        }
     }
 
     pub fn qp_created(&self) {
         self.queue_created();
-        self.has_made_a_qp.store(true, Relaxed);
+        if !self.has_made_a_qp.load(Relaxed) {
+            self.has_made_a_qp.store(true, Relaxed);
+        }
     }
 
     /// Names the cause of a failed verb, if it may be a shortage. A bad attribute needs no look at
@@ -162,6 +168,11 @@ impl Reporter {
         if peak != 1 && !peak.is_multiple_of(max_qp.div_ceil(MOST_LOOKS)) {
             return;
         }
+        ffi_guard(|| self.warn_if_nearly_full(member, account, device, max_qp));
+    }
+
+    #[cold]
+    fn warn_if_nearly_full(&self, member: &Member, account: &Account, device: OpenDevice, max_qp: u32) {
         let adapter = device.name();
         let job = account.report();
         let this_job = job.qps_on(&adapter);

@@ -38,7 +38,9 @@ impl Waiter {
     }
 
     pub fn qp_created(&self) {
-        self.has_timed_out.store(false, Relaxed);
+        if self.has_timed_out.load(Relaxed) {
+            self.has_timed_out.store(false, Relaxed);
+        }
     }
 
     pub fn is_willing(&self) -> bool {

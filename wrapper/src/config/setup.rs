@@ -18,7 +18,6 @@ use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::io::ErrorKind;
 use std::path::Path;
 
 #[derive(Clone)]
@@ -209,8 +208,7 @@ fn policy(options: &Options, users: &Options) -> Policy {
 
 /// Any other error may hide a file that says `off`.
 fn is_absent(path: &Path) -> bool {
-    path.symlink_metadata()
-        .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    rustix::fs::lstat(path).is_err_and(|error| error == rustix::io::Errno::NOENT)
 }
 
 fn read_site_file(path: &Path, place: Place) -> Result<Vec<Entry>, FileFault> {

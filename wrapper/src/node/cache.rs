@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -56,14 +56,14 @@ impl Source {
 
 /// A number that changes whenever the file does.
 fn stamp(path: &Path) -> u64 {
-    let Ok(found) = fs::metadata(path) else {
+    let Ok(found) = rustix::fs::stat(path) else {
         return 0;
     };
     let facts = [
-        found.ino(),
-        found.size(),
-        found.ctime() as u64,
-        found.ctime_nsec() as u64,
+        found.st_ino,
+        found.st_size as u64,
+        found.st_ctime as u64,
+        found.st_ctime_nsec as u64,
     ];
     text::fingerprint(facts.map(u64::to_ne_bytes).as_flattened())
 }

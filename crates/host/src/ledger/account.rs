@@ -6,6 +6,7 @@ use super::format::{ANYONE, LedgerFile, MAGIC, PRESENT, QpKind, SLOTS, SUFFIX, S
 use super::report::JobReport;
 use crate::folder::Folder;
 use crate::identity::Identity;
+use crate::sys::cancellation;
 use crate::sys::clock::Throttle;
 use crate::sys::lock::{self, Anchor, Span};
 use qpguard_planner::text;
@@ -271,7 +272,7 @@ impl Account {
 
     fn reap_now_and_then(&self) {
         if self.reaping.is_due(REAP_EVERY_MS) {
-            self.reap();
+            cancellation::deferred(|| self.reap());
         }
     }
 

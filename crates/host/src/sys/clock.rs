@@ -24,8 +24,11 @@ impl Throttle {
     }
 }
 
-/// This clock ticks every few milliseconds.
-fn coarse_milliseconds() -> u64 {
+/// The longest tick of that clock.
+pub const TICK_MS: u64 = 10;
+
+/// This clock reads no hardware, which in some virtual machines is as slow as a verb.
+pub fn coarse_milliseconds() -> u64 {
     let now = clock_gettime(ClockId::MonotonicCoarse);
     (now.tv_sec as u64)
         .wrapping_mul(1000)

@@ -2,6 +2,8 @@
 
 #[allow(unsafe_code)]
 pub mod c_library;
+#[allow(unsafe_code)]
+pub mod cancellation;
 pub mod clock;
 pub mod file;
 #[allow(unsafe_code)]
