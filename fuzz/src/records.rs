@@ -46,6 +46,10 @@ fn check_forecast(records: Vec<Record>, target: Size) {
     admit_lower_bounds(&mut runs);
     let found = forecast(&runs, target, 131_072, false);
     assert!(found.qps <= found.qps_at_most);
-    assert!(found.peers.is_none_or(|peers| (1..=target.ranks).contains(&peers)));
+    assert!(
+        found
+            .peers
+            .is_none_or(|peers| (1..=target.ranks).contains(&peers))
+    );
     assert!(!runs.remarks.concat().contains(char::is_control));
 }

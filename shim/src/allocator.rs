@@ -32,11 +32,16 @@ pub fn map_reserve() {
     if !ALLOCATOR.start().is_null() {
         return;
     }
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let (access, flags) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+    );
     // SAFETY: a new mapping at an address of the kernel's choice, which is never unmapped.
     let bytes = unsafe { libc::mmap(null_mut(), SIZE, access, flags, -1, 0) };
     if bytes != libc::MAP_FAILED {
-        let _ = ALLOCATOR.bytes.compare_exchange(null_mut(), bytes.cast(), AcqRel, Acquire);
+        let _ = ALLOCATOR
+            .bytes
+            .compare_exchange(null_mut(), bytes.cast(), AcqRel, Acquire);
     }
 }
 

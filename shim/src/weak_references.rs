@@ -49,8 +49,16 @@ pub fn may_probe_for_mpi() -> bool {
         for symbol in object.imports {
             // SAFETY: a symbol's name is an offset to a string in its object's table. The second
             // letter is read only if there is a first.
-            let letter = |place| unsafe { object.names.add(symbol.st_name as usize + place).cast::<u8>().read() };
-            if is_probe(symbol) && (matches!(letter(0), b'M' | b'P') || (letter(0) == b'p' && letter(1) == b's')) {
+            let letter = |place| unsafe {
+                object
+                    .names
+                    .add(symbol.st_name as usize + place)
+                    .cast::<u8>()
+                    .read()
+            };
+            if is_probe(symbol)
+                && (matches!(letter(0), b'M' | b'P') || (letter(0) == b'p' && letter(1) == b's'))
+            {
                 return 1;
             }
         }
@@ -217,7 +225,10 @@ mod tests {
     #[test]
     fn the_quick_look_knows_how_each_hooked_name_begins() {
         for name in crate::hooks::mpi::NAMES {
-            assert!(matches!(name.to_bytes(), [b'M' | b'P', ..] | [b'p', b's', ..]), "{name:?}");
+            assert!(
+                matches!(name.to_bytes(), [b'M' | b'P', ..] | [b'p', b's', ..]),
+                "{name:?}"
+            );
         }
     }
 }

@@ -15,7 +15,8 @@ const USAGE: &str = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...
        qpguard [OPTIONS] mpirun [ARG]...
        qpguard COMMAND [OPTIONS]";
 
-/// Keeps MPI jobs within an adapter's queue pairs and hardware contexts.
+/// Keeps an MPI job within what its network adapters can give it: connections (queue pairs),
+/// hardware contexts and pinned memory.
 #[derive(Parser)]
 #[command(
     name = "qpguard",
@@ -56,11 +57,11 @@ pub enum Command {
 
 #[derive(Args, Default)]
 pub struct RunArguments {
-    #[command(flatten)]
-    pub options: Layer,
     /// Print what would be set, as NAME=VALUE lines, and run nothing
     #[arg(long)]
     pub dry_run: bool,
+    #[command(flatten)]
+    pub options: Layer,
     /// The program and its arguments
     #[arg(
         required_unless_present = "dry_run",

@@ -90,7 +90,8 @@ pub unsafe fn destroy_qp(qp: *mut Qp, destroy: impl FnOnce() -> Nested<c_int>) -
 /// Wraps the call that frees a remembered handle, and returns its status.
 pub fn release(handle: usize, free: impl FnOnce() -> c_int) -> c_int {
     // The entry goes first, since another thread may get the same address at once.
-    let Some(held) = with_rank_briefly(|rank| rank.holdings.handles.remove(handle)).flatten() else {
+    let Some(held) = with_rank_briefly(|rank| rank.holdings.handles.remove(handle)).flatten()
+    else {
         return free();
     };
     let status = free();

@@ -83,8 +83,11 @@ fn make_room(call: Call, error: CreateError, wait: &mut Option<Wait>) -> bool {
         return pooling::give_back_all();
     };
     // mlx5 may refuse one QP too many with EINVAL, which a provider's own checks never reach.
-    let is_mlx5 = || with_rank(|rank| rank.holdings.known_driver_of(call.device?)) == Some(Some(Driver::Mlx5));
-    let is_own_fault = error.errno == libc::EINVAL && (error.depth == Depth::Provider || !is_mlx5());
+    let is_mlx5 = || {
+        with_rank(|rank| rank.holdings.known_driver_of(call.device?)) == Some(Some(Driver::Mlx5))
+    };
+    let is_own_fault =
+        error.errno == libc::EINVAL && (error.depth == Depth::Provider || !is_mlx5());
     if !is_own_fault && pooling::give_back_all() {
         return true;
     }

@@ -2,12 +2,12 @@
 //! in `router::pooling`.
 
 use super::table::Table;
+use qpguard_host::sys::clock;
 use qpguard_host::verbs::abi::QpCap;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use qpguard_host::sys::clock;
 
 /// What no `ibv_modify_qp` can change, and so must match. Objects go by their addresses. Only RC is
 /// pooled, so the type is left out.
@@ -116,7 +116,9 @@ impl Pool {
         if poolable.quarantine.is_some() && !poolable.purges_completions {
             dirty_since = Some(self.tick.fetch_add(1, SeqCst) + 1);
         }
-        let end_of = |time: Duration| clock::coarse_milliseconds() + time.as_millis() as u64 + 1 + clock::TICK_MS;
+        let end_of = |time: Duration| {
+            clock::coarse_milliseconds() + time.as_millis() as u64 + 1 + clock::TICK_MS
+        };
         let entry = Parked {
             qp,
             poolable,
@@ -129,7 +131,8 @@ impl Pool {
             return false;
         }
         parked.push_back(entry);
-        self.none_reusable_before_ms.fetch_min(entry.reusable_from_ms(), SeqCst);
+        self.none_reusable_before_ms
+            .fetch_min(entry.reusable_from_ms(), SeqCst);
         self.awaits_poll.fetch_or(entry.is_dirty(), SeqCst);
         true
     }
@@ -142,7 +145,8 @@ impl Pool {
             return parked.remove(index);
         }
         let earliest = parked.iter().map(Parked::reusable_from_ms).min();
-        self.none_reusable_before_ms.store(earliest.unwrap_or(u64::MAX), SeqCst);
+        self.none_reusable_before_ms
+            .store(earliest.unwrap_or(u64::MAX), SeqCst);
         None
     }
 
@@ -182,7 +186,9 @@ impl Pool {
 
     /// For a poll that is about to start. None if no QP is waiting for one.
     pub fn tick(&self) -> Option<u64> {
-        self.awaits_poll.load(SeqCst).then(|| self.tick.load(SeqCst))
+        self.awaits_poll
+            .load(SeqCst)
+            .then(|| self.tick.load(SeqCst))
     }
 
     /// A poll that started at `tick` has left `cq` empty.
@@ -200,7 +206,8 @@ impl Pool {
                 entry.recv_cq_dirty_since = None;
             }
             is_any_dirty |= entry.is_dirty();
-            self.none_reusable_before_ms.fetch_min(entry.reusable_from_ms(), SeqCst);
+            self.none_reusable_before_ms
+                .fetch_min(entry.reusable_from_ms(), SeqCst);
         }
         self.awaits_poll.store(is_any_dirty, SeqCst);
     }

@@ -10,11 +10,11 @@ use super::waiting::Waiter;
 use crate::device::OpenDevice;
 use crate::startup::recorder;
 use once_cell::race::OnceBox;
+use qpguard_diagnosis::rules::qp_limit;
 use qpguard_host::helper::Event;
 use qpguard_host::ledger::QpKind;
 use qpguard_host::sys::stderr;
 use qpguard_host::sysfs::Sysfs;
-use qpguard_diagnosis::rules::qp_limit;
 use qpguard_host::{identity, netlink, route, variables};
 
 pub struct Rank {
@@ -74,7 +74,8 @@ impl Rank {
         counts.headroom.parking_places(job_qps, || {
             let sysfs = Sysfs::of(&self.member.env);
             let adapter = device.name();
-            let in_use = qp_limit::in_use(netlink::qps_on(&adapter), &[&account.report()], &adapter);
+            let in_use =
+                qp_limit::in_use(netlink::qps_on(&adapter), &[&account.report()], &adapter);
             Budget::tightest(
                 &adapter,
                 in_use,

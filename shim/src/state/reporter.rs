@@ -172,7 +172,13 @@ impl Reporter {
     }
 
     #[cold]
-    fn warn_if_nearly_full(&self, member: &Member, account: &Account, device: OpenDevice, max_qp: u32) {
+    fn warn_if_nearly_full(
+        &self,
+        member: &Member,
+        account: &Account,
+        device: OpenDevice,
+        max_qp: u32,
+    ) {
         let adapter = device.name();
         let job = account.report();
         let this_job = job.qps_on(&adapter);

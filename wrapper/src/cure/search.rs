@@ -156,6 +156,10 @@ impl Search<'_> {
     /// The library has room once qpguard acts, so a failure after that is the program's messages'.
     fn for_memlock(&self) -> Option<Trial> {
         let mut trials = Vec::from_iter(self.acting());
+        // The shim's own fix, which is to raise the soft limit, comes before any that slows the job.
+        if limits::memlock().is_below_hard() {
+            return self.first(trials, |_| true);
+        }
         let registers_messages =
             |way: &Estimate| way.configuration.is_over_ucx() && !way.configuration.copies_messages;
         if self.as_it_was.ways().any(registers_messages) {

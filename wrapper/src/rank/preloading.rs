@@ -82,7 +82,7 @@ impl Preloading {
 
 /// Names our own executable as the shim's helper. None if that is not safe.
 pub fn name_helper() -> Option<Change> {
-    match trust::check("/proc/self/exe".as_ref()) {
+    match trust::check(&std::env::current_exe().ok()?) {
         Ok(path) => Some(Change::set(variables::EXECUTABLE, path)),
         Err(reason) => {
             log::debug!("the shim cannot run this executable: {reason}");

@@ -25,7 +25,10 @@ pub fn heading(findings: &Findings, options: &Options) -> String {
             None => "UCX's release is unknown, so the costlier is planned; --stack ucx@VERSION names it\n".into(),
         };
     }
-    text += &format!("Limits for a node: {}\n", describe_limits(findings));
+    text += &format!(
+        "Limits for a node: {}\n",
+        describe_limits(findings, options)
+    );
     text += &describe_pattern(findings);
     let needs_no_margin = |stack: &StackPlan| stack.after().configuration.needs_no_margin;
     if !findings.plan.stacks.iter().any(needs_no_margin) {
@@ -92,7 +95,7 @@ fn describe_adapters(fabric: &Fabric) -> String {
     text
 }
 
-fn describe_limits(findings: &Findings) -> String {
+fn describe_limits(findings: &Findings, options: &Options) -> String {
     let (fabric, limits) = (findings.request.fabric, findings.plan.limits);
     let source = describe_source(&fabric.source);
     let mut text = format!("{} queue pairs ({source})", count(limits.qps));
@@ -107,6 +110,9 @@ fn describe_limits(findings: &Findings) -> String {
             ", {} of locked memory for each rank",
             bytes(fabric.limits.locked)
         );
+        if options.memlock.is_none() {
+            text += " (this shell's; give --memlock if a job's differs)";
+        }
     }
     if let Some(supply) = fabric.doorbells.supply {
         text += &format!(", {} doorbell pages (UARs)", count(supply));

@@ -116,8 +116,13 @@ pub fn names_no_adapter(facts: &JobFacts) -> bool {
         return false;
     };
     // An adapter is named with its port, though newer releases also take its name alone.
-    let may_be_adapter =
-        |name: &str| name.contains([':', '^', '*']) || name == "all" || name.starts_with("mlx");
+    // These are the kernel's names for one, and those that udev gives it.
+    const BEGINNINGS: [&str; 7] = ["mlx", "ibp", "ibs", "ibo", "ibP", "roce", "rdmap"];
+    let may_be_adapter = |name: &str| {
+        name.contains([':', '^', '*'])
+            || name == "all"
+            || BEGINNINGS.iter().any(|start| name.starts_with(start))
+    };
     !list.split(',').map(str::trim).any(may_be_adapter)
 }
 

@@ -158,3 +158,13 @@ fn only_settings_of_the_verbs_transports_are_uncosted() {
         ["UCX_RC_MLX5_TM_ENABLE=y", "UCX_SEG_SIZE=4k"]
     );
 }
+
+#[test]
+fn an_adapter_that_udev_has_renamed_is_no_network_interface() {
+    let qps_with = |settings| TestJob::new(16, 4).with(settings).qps_a_rank(&STACK);
+    assert_eq!(
+        qps_with("UCX_NET_DEVICES=ibp65s0"),
+        qps_with("UCX_NET_DEVICES=mlx5_0")
+    );
+    assert!(qps_with("UCX_NET_DEVICES=rocep1s0") > 16 && qps_with("UCX_NET_DEVICES=ib0") == 0);
+}
