@@ -29,3 +29,10 @@ test_it_lists_exactly_the_causes() {
   succeeds sh -c 'qpguard status --json | jq --raw-output ".failures | keys[]"'
   reference_lists '^ `\[\K[a-z-]+(?=\])'
 }
+
+test_it_lists_exactly_the_metrics() {
+  sed -n '/^## Metrics/,/^## Causes/p' "$ROOT/docs/reference.md" | cut -s -d'|' -f2 | grep -oP '[a-z]+_[a-z_]+' | sort >documented
+  grep -zoP 'Family::new\(\s*"\K[a-z_]+' "$ROOT/wrapper/src/commands/status/prometheus.rs" | tr '\0' '\n' | sort >found
+  holds "$(wc -l <found) > 10"
+  succeeds diff found documented
+}
