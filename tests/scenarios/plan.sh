@@ -274,3 +274,10 @@ test_huge_jobs_are_answered_and_absurd_input_is_refused() {
   is_refused 'longer than 16 MiB' --ranks 4 --nodes 2 --devinfo /dev/zero
   is_refused 'with the -v' --ranks 4 --nodes 2 --devinfo /dev/null
 }
+
+test_an_alternative_that_fits_only_by_saving_shows_no_more_memory_than_the_budget() {
+  succeeds qpguard plan --ranks 256 --nodes 2 --stack openmpi@4.1 --max-qps 131072 --max-memory 4G
+  succeeds grep -e '--transport .* yes ' "$STDOUT"
+  stdout_has '>='
+  equal "$(grep -c -E '[ =]([4-9]|[0-9]{2,})(\.[0-9])? GiB' "$STDOUT" || true)" 0
+}

@@ -103,3 +103,20 @@ test_a_task_starts_with_the_descriptors_and_signals_that_it_has_without_the_plug
   exits 7 srun -n1 observe
   stdout_is "$expected"
 }
+
+# needs: root
+test_a_jobs_own_container_that_hides_the_site_file_is_only_observed() {
+  use_openib
+  mlx5_fabric max_qp=24
+  site_file 'mode = "observe"'
+  start_slurm_with spank
+  mkdir etc
+  cp -a /etc/{hosts,passwd,nsswitch.conf,openmpi,libibverbs.d,alternatives} /etc/ld.so.* etc
+  put_script ./contained 'mount --bind etc /etc && exec "$@"'
+  local ranks=(job srun --mpi=pmix -N2 -n4 unshare --mount ./contained)
+  succeeds "${ranks[@]}" ring.openmpi "$QUEUES"
+  stdout_lines 4 "ring ok $QUEUES=unset"
+  stderr_has 'observing only'
+  succeeds "${ranks[@]}" qpguard ring.openmpi "$QUEUES"
+  stdout_lacks unset
+}

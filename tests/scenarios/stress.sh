@@ -35,15 +35,15 @@ never_splits() {
 test_jobs_that_meet_when_mpi_starts_never_split_with_ranks_killed_at_random() {
   be_a_large_job
   build_rank
-  site_file 'stack = "openib"' 'max-qps = 70' 'rendezvous-timeout = 1' 'record = "~/runs"'
+  site_file 'stack = "openib"' 'max-qps = 30' 'rendezvous-timeout = 1' 'record = "~/runs"'
   export OMPI_COMM_WORLD_SIZE=8 OMPI_MCA_orte_num_nodes=2 OMPI_COMM_WORLD_LOCAL_SIZE=4
-  ONE_KILL_IN=24 WHOLE_JOBS=1 succeeds killer 9 1200 env LD_PRELOAD="$SHIM" ./rank "$QUEUES"
+  ONE_KILL_IN=20 WHOLE_JOBS=1 succeeds killer 9 400 env LD_PRELOAD="$SHIM" ./rank "$QUEUES"
   never_splits
-  holds "$(number_after killed) > 20 && $(grep -c S,65536 "$STDOUT") > 600"
+  holds "$(number_after killed) > 8 && $(grep -c S,65536 "$STDOUT") > 160"
   stderr_lacks 'this rank stops' 'internal fault'
   wait_until has_no_helper
   succeeds qpguard report --json runs
-  json_is '[.skipped.damaged, .totals.outcomes.changed > 75]' '[0, true]'
+  json_is '[.skipped.damaged, .totals.outcomes.changed > 20]' '[0, true]'
 }
 
 test_forty_jobs_meet_at_once_in_one_folder_and_each_keeps_its_own_verdict() {

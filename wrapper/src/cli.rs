@@ -16,7 +16,7 @@ const USAGE: &str = "mpirun qpguard [OPTIONS] PROGRAM [ARG]...
        qpguard COMMAND [OPTIONS]";
 
 /// Keeps an MPI job within what its network adapters can give it: connections (queue pairs),
-/// hardware contexts and pinned memory.
+/// pinned memory, doorbell pages and hardware contexts.
 #[derive(Parser)]
 #[command(
     name = "qpguard",
@@ -143,10 +143,10 @@ pub struct ReportArguments {
     /// Only the jobs of these users
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub user: Vec<String>,
-    /// Only jobs of one of these sorts
+    /// Only jobs with one of these outcomes
     #[arg(
         long,
-        value_name = "SORT,...",
+        value_name = "OUTCOME,...",
         value_delimiter = ',',
         ignore_case = true
     )]

@@ -24,6 +24,8 @@ pub const NOTICE: &str = "QPGUARD_NOTICE";
 pub const REFUSAL: &str = "QPGUARD_REFUSAL";
 /// Set where it was a scheduler's hook that preloaded the shim.
 pub const HOOKED: &str = "QPGUARD_HOOKED";
+/// Its value if that hook went by a site file.
+pub const BY_SITE_FILE: &str = "by-site-file";
 /// Set by the schedulers' hooks: the job's record goes to the system log.
 pub const SYSLOG: &str = "QPGUARD_SYSLOG";
 /// Holds the rank's mark.

@@ -96,7 +96,8 @@ pub struct Options {
     #[arg(help_heading = JOB)]
     pub ranks_per_node: Option<u64>,
 
-    /// The job spawns more ranks: leave contexts for them, and by default change nothing job-wide
+    /// The job starts more ranks as it runs: leave hardware contexts for them, and keep its
+    /// transport unless --transport is given
     #[arg(long, switch = true)]
     #[arg(help_heading = JOB)]
     pub spawn: Option<bool>,

@@ -25,6 +25,7 @@ pub struct Setup {
     pub options: Options,
     pub stated: Stated,
     pub policy: Policy,
+    pub has_site_file: bool,
     has_users_stack: bool,
 }
 
@@ -75,7 +76,8 @@ impl Setup {
         };
 
         let mut entries = Vec::new();
-        if named_file.is_some() || !is_absent(path) {
+        let has_site_file = named_file.is_some() || !is_absent(path);
+        if has_site_file {
             entries = read_site_file(path, place).map_err(in_site_file)?;
         }
         let words: Vec<OsString> = entries
@@ -104,6 +106,7 @@ impl Setup {
             stated: stated(&options, devinfo),
             policy: policy(&options, &users.options),
             options,
+            has_site_file,
             has_users_stack: users.options.stack.is_some(),
         })
     }

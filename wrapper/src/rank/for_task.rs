@@ -22,9 +22,14 @@ pub fn prepare(start: &Start, setup: &Setup, commitment: &Commitment) -> Result<
         _ => above_ranks::prepare(start, setup)?,
     };
     if prepared.has_shim && !preloads::has_shim(&start.preloads) {
+        let how = if setup.has_site_file {
+            variables::BY_SITE_FILE
+        } else {
+            "1"
+        };
         prepared
             .bookkeeping
-            .push(Change::set(variables::HOOKED, "1"));
+            .push(Change::set(variables::HOOKED, how));
     }
     prepared.ask_for_record();
     prepared.leave_warnings_to_shim();

@@ -84,6 +84,9 @@ fn prepare_as_configured(start: &Start, commitment: &Commitment) -> Result<Prepa
     }
     if matches!(start.caller, Caller::Shim(_)) {
         setup.take_shims_own_options(&start.env);
+        if is_cut_off_from_site(start, &setup) {
+            setup.hold_back_to(Mode::Observe);
+        }
     }
 
     let mut prepared = match &start.launch {
@@ -100,6 +103,14 @@ fn prepare_as_configured(start: &Start, commitment: &Commitment) -> Result<Prepa
         prepared.warnings.insert_str(0, &warning_line(&warning));
     }
     Ok(prepared)
+}
+
+/// Whether only a hook has switched us on, and the job's own container hides the file that it went
+/// by. That may well say `observe`.
+fn is_cut_off_from_site(start: &Start, setup: &Setup) -> bool {
+    let is_users_wish = start.options.options.mode.is_some() || start.outer.details.has_reported;
+    let hook_had_file = start.env.get(variables::HOOKED) == Some(variables::BY_SITE_FILE);
+    hook_had_file && !setup.has_site_file && !is_users_wish
 }
 
 fn handed_to_inner_wrapper(start: &Start, launch: &Launch) -> Prepared {

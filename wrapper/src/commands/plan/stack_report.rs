@@ -168,6 +168,21 @@ impl StackReport<'_> {
         })
     }
 
+    /// Where it fits only by what each node saves, this is the least that it can take.
+    fn memory_of(&self, way: &Estimate) -> String {
+        if way.demand.fits_in_memory(self.limits()) || !self.fits(way) {
+            return bytes(way.demand.memory);
+        }
+        let least = way.least_locked.saturating_mul(self.findings.shape.local);
+        format!(">={}", bytes(least))
+    }
+
+    /// The way that it runs now fits only if it does so before the node has saved anything.
+    fn fits_as_shown(&self, estimate: &Estimate, on_node: NodeDemand) -> bool {
+        let is_as_it_is = *estimate == self.plan.before;
+        self.fits(estimate) && (!is_as_it_is || on_node.amounts.fits(self.limits()))
+    }
+
     fn alternatives(&self) -> String {
         let mut rows = String::new();
         for other in &self.plan.alternatives {
@@ -181,7 +196,7 @@ impl StackReport<'_> {
                 format!("--transport {}", way.transport.name())
             };
             let fits = if self.fits(other) { "yes" } else { "no " };
-            let (qps, memory) = (count(other.demand.qps), bytes(other.demand.memory));
+            let (qps, memory) = (count(other.demand.qps), self.memory_of(other));
             rows += &format!(
                 "  {how:<22}{qps:>12}{memory:>12}  {fits}   {}: {}\n",
                 way.label, way.drawback
@@ -222,7 +237,7 @@ impl StackReport<'_> {
             "memory_bytes_per_node": on_node.amounts.memory,
             "memory_bytes_per_rank": on_node.amounts.memory / self.findings.shape.local,
             "uars_per_node": on_node.uars,
-            "fits": self.fits(estimate) && (on_node.amounts.fits(self.limits()) || *estimate != self.plan.before),
+            "fits": self.fits_as_shown(estimate, on_node),
             "largest_job_ranks": self.largest_job(estimate, on_node).min(MOST_RANKS),
             "drawback": way.drawback,
             "env": variables_as_json(&way.variables),
