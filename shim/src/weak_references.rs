@@ -147,13 +147,20 @@ impl<'a> Object<'a> {
             // The second word of the old table counts all symbols. That of GNU's counts those that
             // it leaves out, which are the imports, and come first.
             let hash_table = address(DT_GNU_HASH).or(address(DT_HASH))? as *const u32;
-            let import_count = *hash_table.add(1) as usize;
+            let mut import_count = *hash_table.add(1) as usize;
+            let relocations = std::slice::from_raw_parts(relocations, relocation_count);
+            // For a program that exports nothing, GNU's linker writes 1 there whatever it imports.
+            if import_count == 1 {
+                for relocation in relocations {
+                    import_count = import_count.max((relocation.info >> 32) as usize + 1);
+                }
+            }
             Some(Self {
                 base,
                 segments,
                 imports: std::slice::from_raw_parts(address(DT_SYMTAB)? as *const _, import_count),
                 names: address(DT_STRTAB)? as *const c_char,
-                relocations: std::slice::from_raw_parts(relocations, relocation_count),
+                relocations,
             })
         }
     }

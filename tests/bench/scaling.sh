@@ -51,11 +51,12 @@ plan_by_records() {
 
 status_by_jobs() {
   local job
-  for ((job = $(pgrep --count --exact verbs); job < $1; job++)); do
-    JOB=$job in_background ranks 1 qpguard verbs rc 10 signal 19 >/dev/null
+  for ((job = 0; job < $1; job++)); do
+    PMIX_NAMESPACE=$job as_rank 2 2 setsid --fork qpguard verbs rc 10 signal 19 >/dev/null 2>&1
   done
   wait_until are_stopped "$1" verbs
   cost qpguard status
+  pkill -KILL --exact verbs
 }
 
 measure() {

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # The package for aarch64, under qemu-user and over the mock verbs library.
 
-# The emulator is a static program of this machine's, so the wrapper can become it, and LD_PRELOAD passes through it.
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 ARM=qemu-aarch64-static
 
@@ -32,11 +31,14 @@ test_it_wraps_a_program_counts_its_qps_and_names_a_failure() {
   unpack
   cc_for_arm -shared -fPIC "$mock/verbs.c" -o libibverbs.so.1 "-Wl,--version-script,$mock/verbs.map,-soname,libibverbs.so.1"
   cc_for_arm -DMOCK_VERBS "$ROOT/tests/programs/verbs.c" -o verbs ./libibverbs.so.1
+  # The wrapper cannot start a program for Arm here. It starts this, whose static shell passes LD_PRELOAD on unread.
+  put ./emulated '#!/bin/busybox sh' "exec $ARM \"\$@\""
+  chmod +x emulated
   succeeds as_rank 3584 128 $ARM bin/qpguard --stack openib --max-qps 262144 "${NO_RENDEZVOUS[@]}" --summary \
-    $ARM ./verbs rc 3 register 4096 print "$QUEUES" print LD_PRELOAD
+    ./emulated ./verbs rc 3 register 4096 print "$QUEUES" print LD_PRELOAD
   stdout_is "$TWO_QUEUES" "$HOME/lib/libqpguard.so" 'made 3'
   stderr_has 'held at most 3 queue pairs' 'At most 16 KiB registered'
-  succeeds $ARM bin/qpguard --quota 2 $ARM ./verbs rc 3
+  succeeds $ARM bin/qpguard --quota 2 ./emulated ./verbs rc 3
   stdout_has 'errno 12'
   stderr_has '[quota]'
 }

@@ -73,7 +73,8 @@ exec(open('$ROOT/tests/programs/alltoall.py').read())"
 
 test_a_program_that_probes_for_mpi_finds_it_only_if_it_is_there() {
   local probe
-  for probe in mpi-probe mpi-probe.lazy; do
+  cc -fPIC -no-pie "$ROOT/tests/programs/mpi-probe.c" -o exports-nothing
+  for probe in mpi-probe mpi-probe.lazy ./exports-nothing; do
     LD_PRELOAD=$SHIM succeeds $probe
     stdout_is serial
     LD_PRELOAD=$SHIM:libmpich.so.12 succeeds $probe
