@@ -11,7 +11,7 @@ use std::{env, fs};
 
 fn main() {
     println!("cargo::rerun-if-env-changed=QPGUARD_PREBUILT_SHIM");
-    // At a fixed address it has nothing to relocate, which is a twentieth of a rank's start.
+    // At a fixed address it has nothing to relocate, which shortens every rank's start.
     println!("cargo::rustc-link-arg-bins=-no-pie");
     let out = PathBuf::from(from_cargo("OUT_DIR"));
     let shim = match env::var("QPGUARD_PREBUILT_SHIM") {
