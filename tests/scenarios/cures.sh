@@ -182,7 +182,10 @@ test_a_job_beside_a_neighbour_is_told_what_is_left() {
   in_background on n1 verbs rc 84 run 'touch held; sleep 600'
   wait_until test -e held
   dies_under_qpguard qp-limit mpich n1:3,n2:3 qpguard alltoall.mpich
-  stdout_has 'qpguard --max-qps=16 alltoall.mpich`'
+  # 16 are left. Each of the node's two other ranks may have been given one that it has yet to count.
+  local left
+  left=$(number_after '`mpirun -n 6 qpguard --max-qps=')
+  holds "14 <= $left && $left <= 16"
   HELD_OPEN=1 printed_fix_cures mpich n1:3,n2:3
 }
 

@@ -47,7 +47,8 @@ test_four_times_as_many_ranks_start_on_an_old_kernel() {
 test_more_ranks_start_with_the_current_ucx() {
   more_ranks_start uars=28 7 11 mpich5 "$LAB/mpich/alltoall"
   stderr_has UCX_IB_MMIO_MODE=db
-  more_ranks_start 'uars=39 kernel=504' 3 15 mpich5 "$LAB/mpich/alltoall"
+  # A fourth rank starts by luck in one run of ten. A fifth never does, since each open takes 8 pages.
+  more_ranks_start 'uars=39 kernel=504' 4 15 mpich5 "$LAB/mpich/alltoall"
 }
 
 test_openib_shares_a_page() {
