@@ -32,7 +32,7 @@ test_only_plain_rc_qps_are_parked() {
 
 # idle_rank COMMAND [STEP VALUE]...: runs the command while a rank that has destroyed 50 QPs lies idle.
 idle_rank() {
-  mlx5_fabric max_qp=100
+  mlx5_fabric max_qp=100 qp_status="${QP_STATUS:-8}"
   succeeds qpguard --pool 50 verbs rc 50 destroy 50 run "$@"
 }
 
@@ -49,4 +49,23 @@ test_parked_qps_go_back_on_a_refusal_and_on_a_node_that_others_have_filled() {
     'until [ -e full ]; do sleep 0.1; done' 'sleep 0.3 # the shim keeps its last look at the node for 250 ms'
   idle_rank ./fill rc 1 run firmware-qps
   stdout_has 'rc=81 '
+}
+
+test_parked_qps_go_back_for_the_firmwares_einval_and_not_for_a_bad_attribute() {
+  QP_STATUS=5 idle_rank true ud 100
+  stdout_is 'made 100'
+  QP_STATUS=5 idle_rank true send_wr 100000000 run firmware-qps
+  stdout_has 'errno 22' 'rc=5 '
+}
+
+# The kernel's count lacks them, so they must not be taken to be a part of it.
+test_the_jobs_devx_qps_count_beside_a_neighbours_towards_a_full_node() {
+  local forty_through_devx=()
+  for _ in {1..40}; do forty_through_devx+=(devx 0x050000); done
+  local job="qpguard --pool 8 verbs ${forty_through_devx[*]} rc 1 destroy 1 run firmware-qps"
+  mlx5_fabric max_qp=100
+  succeeds verbs rc 30 run "$job"
+  stdout_has 'rc=31 '
+  succeeds verbs rc 40 run "$job"
+  stdout_has 'rc=40 '
 }
