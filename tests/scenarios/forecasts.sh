@@ -129,6 +129,40 @@ test_a_verbs_program_that_qpguard_has_no_model_of_is_predicted() {
   stdout_has '4,088 of 4,000' '32.0 times the largest run' 'It does not fit as it ran'
 }
 
+# plan_as_if_runs_had JQ_CHANGE OPTION...
+plan_as_if_runs_had() {
+  jq --compact-output "$1" runs/* >changed
+  run qpguard plan --from changed --ranks 16 "${@:2}" -- alltoall.openmpi
+}
+
+test_a_forecast_goes_by_the_runs_limits_and_not_by_this_machines() {
+  local low=$((64 << 20))
+  use_ucx
+  record_runs '8 12' alltoall.openmpi
+
+  mlx5_fabric memlock=$((8 << 20))
+  succeeds qpguard plan --from runs --ranks 16 --max-qps 100
+  stdout_has 'It does not fit as it ran' UCX_NUM_EPS
+  stdout_lacks 'locked memory' --memlock
+
+  plan_as_if_runs_had ".memlock_bytes.limit = $low"
+  stdout_count 2 '64 MiB of locked memory for each rank'
+  stdout_has 'uses short receive queues'
+  stdout_lacks "this shell's"
+  plan_as_if_runs_had ".memlock_bytes.limit = $low" --json
+  json_is '[.verdict, .limit.memlock_bytes, .measured.memlock_bytes > 1e8]' "[\"changed\", $low, true]"
+
+  plan_as_if_runs_had ".hard_memlock_bytes = .memlock_bytes | .memlock_bytes.limit = $low"
+  stdout_has 'It fits as it ran'
+
+  plan_as_if_runs_had ".memory_bytes.limit = 4 * $low"
+  stdout_has --max-memory=256M
+  line_to_paste
+  mlx5_fabric
+  finishes_over_rdma openmpi "$(even_hosts 4 4)" "${PASTED[@]}"
+  holds "$(firmware_peak pinned_bytes) <= 4 * $low"
+}
+
 test_the_summary_gives_the_limits_and_the_peers() {
   use_ucx
   mlx5_fabric max_qp=1000

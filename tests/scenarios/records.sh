@@ -59,6 +59,17 @@ test_a_change_and_a_failure_are_recorded_and_counted() {
   promtool check metrics <"$STDOUT"
 }
 
+test_a_job_that_starts_no_mpi_is_recorded_with_its_mode() {
+  mlx5_fabric
+  succeeds qpguard --record runs verbs rc 1
+  succeeds qpguard --record runs --mode observe verbs rc 1
+  LD_PRELOAD=$SHIM QPGUARD_RECORD=runs QPGUARD_MODE=observe succeeds verbs rc 1
+  site_file 'mode = "observe"'
+  LD_PRELOAD=$SHIM QPGUARD_RECORD=runs succeeds verbs rc 1
+  succeeds jq --slurp . runs/*
+  json_is 'map(.observed)' '[false, true, true, true]'
+}
+
 test_only_a_job_at_80_percent_of_a_limit_counts_as_near_it() {
   mlx5_fabric max_qp=100
   succeeds qpguard --record runs verbs rc 79 print HOME

@@ -150,7 +150,7 @@ pub struct ReportArguments {
         value_delimiter = ',',
         ignore_case = true
     )]
-    pub outcome: Vec<Sort>,
+    pub outcome: Vec<OutcomeFilter>,
     /// Show this job in full; a scheduler's job number stands for all its launches
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
@@ -166,7 +166,7 @@ pub struct ReportArguments {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Sort {
+pub enum OutcomeFilter {
     Unchanged,
     Changed,
     WouldChange,

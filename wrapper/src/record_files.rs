@@ -25,9 +25,9 @@ pub struct Losses {
 }
 
 impl Losses {
-    fn add(&mut self, haul: &Haul) {
-        self.skipped.add(haul.skipped);
-        for (path, error) in &haul.unreadable {
+    fn add(&mut self, batch: &Batch) {
+        self.skipped.add(batch.skipped);
+        for (path, error) in &batch.unreadable {
             self.unreadable_files += 1;
             if self.unreadable_files <= MOST_WARNINGS {
                 output::warn(&format!("{}: {}", path.display(), sys::describe(error)));
@@ -65,7 +65,7 @@ enum Task {
 
 /// What has come of a task so far.
 #[derive(Default)]
-struct Haul {
+struct Batch {
     records: Vec<Record>,
     skipped: Skipped,
     unreadable: Vec<(PathBuf, io::Error)>,
@@ -75,20 +75,20 @@ struct Haul {
 pub fn read(paths: &[PathBuf], take: impl FnMut(&Record) + Send) -> Losses {
     let tasks = Mutex::new(paths.iter().flat_map(|path| tasks_in(path)));
     let results = Mutex::new((take, Losses::default()));
-    let hand_over = |haul: &mut Haul| {
-        let haul = std::mem::take(haul);
+    let hand_over = |batch: &mut Batch| {
+        let batch = std::mem::take(batch);
         if let Ok(mut results) = results.lock() {
             let (take, losses) = &mut *results;
-            haul.records.iter().for_each(take);
-            losses.add(&haul);
+            batch.records.iter().for_each(take);
+            losses.add(&batch);
         }
     };
     let work = || {
-        let mut haul = Haul::default();
+        let mut batch = Batch::default();
         while let Some(task) = tasks.lock().ok().and_then(|mut tasks| tasks.next()) {
-            carry_out(task, &mut haul, &hand_over);
+            carry_out(task, &mut batch, &hand_over);
         }
-        hand_over(&mut haul);
+        hand_over(&mut batch);
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
@@ -104,20 +104,20 @@ pub fn read(paths: &[PathBuf], take: impl FnMut(&Record) + Send) -> Losses {
         .unwrap_or_default()
 }
 
-fn carry_out(task: Task, haul: &mut Haul, hand_over: &impl Fn(&mut Haul)) {
+fn carry_out(task: Task, batch: &mut Batch, hand_over: &impl Fn(&mut Batch)) {
     match task {
-        Task::Block(block) => haul
+        Task::Block(block) => batch
             .skipped
-            .add(lines::find_records(&block, &mut haul.records)),
-        Task::Unreadable(path, error) => haul.unreadable.push((path, error)),
+            .add(lines::find_records(&block, &mut batch.records)),
+        Task::Unreadable(path, error) => batch.unreadable.push((path, error)),
         Task::Files(paths) => {
             for part in paths.into_iter().flat_map(blocks_of) {
-                carry_out(part, haul, hand_over);
+                carry_out(part, batch, hand_over);
             }
         }
     }
-    if haul.records.len() + haul.unreadable.len() >= FILES_IN_A_TASK {
-        hand_over(haul);
+    if batch.records.len() + batch.unreadable.len() >= FILES_IN_A_TASK {
+        hand_over(batch);
     }
 }
 

@@ -8,6 +8,10 @@ pub const UNLIMITED: u64 = u64::MAX;
 /// A job fits if it takes no more than this of each limit.
 const USABLE_PERCENT: u128 = 95;
 
+pub fn if_limited(limit: u64) -> Option<u64> {
+    Some(limit).filter(|limit| *limit != UNLIMITED)
+}
+
 /// The most of a limit that a job may take, and still fit.
 pub fn usable(limit: u64) -> u64 {
     (u128::from(limit) * USABLE_PERCENT / 100) as u64

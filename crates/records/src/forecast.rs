@@ -22,6 +22,8 @@ pub struct Forecast {
     /// Higher than that, if the runs fit a faster growth as well.
     pub qps_at_most: u64,
     pub memory_bytes: u64,
+    /// The part of that which the rank that pins most has.
+    pub memlock_bytes: u64,
     pub qp_growth: Growth,
     pub memory_growth: Growth,
     /// Whether the QPs followed one of the growths closely.
@@ -40,8 +42,9 @@ pub fn admit_lower_bounds(runs: &mut Runs) {
     let mut cut_short = std::mem::take(&mut runs.cut_short);
     cut_short.sort_by_key(|record| (record.ranks, Reverse(record.qps.peak)));
     cut_short.dedup_by_key(|record| record.ranks);
-    cut_short
-        .retain(|record| record.qps.peak > RankQps::predict(runs, size_of_run(record)).on_node());
+    cut_short.retain(|record| {
+        record.qps.peak > PredictedQps::predict(runs, size_of_run(record)).on_node()
+    });
     for record in cut_short {
         runs.admit(record);
     }
@@ -62,11 +65,14 @@ pub fn forecast(runs: &Runs, target: Size, limit: u64, keeps_transport: bool) ->
 fn on_next_transport(runs: &Runs, next: &Transport, target: Size) -> Forecast {
     let for_rank = next.most_qps(target.ranks, target.local);
     let qps = for_rank.saturating_mul(target.local);
-    let memory = memory_of_rank(runs, target, for_rank as f64);
+    let memory = memory_of_rank(runs, target, for_rank as f64, Holding::of_average_rank);
+    let average = memory.amount.max(next.bytes as f64);
+    let busiest = memory_of_rank(runs, target, for_rank as f64, Holding::of_busiest_rank);
     Forecast {
         qps,
         qps_at_most: qps,
-        memory_bytes: whole(memory.amount.max(next.bytes as f64) * target.local as f64),
+        memory_bytes: whole(average * target.local as f64),
+        memlock_bytes: whole(busiest.amount.max(average)),
         qp_growth: if next.qps_per_peer == 0 {
             Growth::Constant
         } else {
@@ -82,10 +88,21 @@ fn on_next_transport(runs: &Runs, next: &Transport, target: Size) -> Forecast {
 
 fn on_same_transport(runs: &Runs, target: Size, limit: u64) -> Forecast {
     let transport = runs.transport();
-    let of_rank = RankQps::predict(runs, target);
+    let of_rank = PredictedQps::predict(runs, target);
     let qps = of_rank.on_node();
     let qp_growth = of_rank.busiest.growth.max(of_rank.other.growth);
-    let memory = memory_of_rank(runs, target, qps as f64 / target.local as f64);
+    let memory = memory_of_rank(
+        runs,
+        target,
+        qps as f64 / target.local as f64,
+        Holding::of_average_rank,
+    );
+    let busiest = memory_of_rank(
+        runs,
+        target,
+        of_rank.busiest.amount,
+        Holding::of_busiest_rank,
+    );
     let mut memory_growth = memory.growth;
     if transport.is_some_and(|transport| transport.bytes_per_peer > 0) {
         memory_growth = memory_growth.max(qp_growth);
@@ -95,6 +112,7 @@ fn on_same_transport(runs: &Runs, target: Size, limit: u64) -> Forecast {
         qps,
         qps_at_most: of_rank.on_node_at_most(),
         memory_bytes: whole(memory.amount * target.local as f64),
+        memlock_bytes: whole(busiest.amount.max(memory.amount)),
         qp_growth,
         memory_growth,
         is_regular: of_rank.busiest.is_regular && of_rank.other.is_regular,
@@ -105,14 +123,15 @@ fn on_same_transport(runs: &Runs, target: Size, limit: u64) -> Forecast {
 }
 
 fn peers(
-    of_rank: &RankQps,
+    of_rank: &PredictedQps,
     transport: Option<&Transport>,
     target: Size,
     limit: u64,
 ) -> Option<u64> {
     let busiest = whole(of_rank.busiest.amount.max(of_rank.other.amount));
     let average = of_rank.on_node().div_ceil(target.local);
-    // A plan for the busiest rank's peers is for a node of such ranks, and that may not fit.
+    // A plan for the busiest rank's peers is for a node of such ranks, and that may not fit. This
+    // leaves twice the planner's margin, since `--peers` has one to spare.
     let has_room = busiest.saturating_mul(target.local) <= limit / 10 * 9;
     let qps = if has_room { busiest } else { average };
     let remote_peers = match transport {
@@ -124,13 +143,13 @@ fn peers(
 }
 
 /// The QPs of the ranks of a full node.
-struct RankQps {
+struct PredictedQps {
     busiest: Prediction,
     other: Prediction,
     local: u64,
 }
 
-impl RankQps {
+impl PredictedQps {
     fn predict(runs: &Runs, target: Size) -> Self {
         Self {
             busiest: predict_qps(runs, target, qps_of_busiest_rank),
@@ -188,9 +207,32 @@ fn qps_of_another_rank(record: &Record) -> f64 {
     (record.qps.peak as f64 - qps_of_busiest_rank(record)) / (record.ranks_on_node - 1) as f64
 }
 
+/// What one rank of a run held at its peak.
+struct Holding {
+    bytes: f64,
+    qps: f64,
+}
+
+impl Holding {
+    fn of_average_rank(record: &Record) -> Self {
+        let ranks = record.ranks_on_node as f64;
+        Self {
+            bytes: record.memory_bytes.peak as f64 / ranks,
+            qps: record.qps.peak as f64 / ranks,
+        }
+    }
+
+    fn of_busiest_rank(record: &Record) -> Self {
+        Self {
+            bytes: record.memlock_bytes.peak as f64,
+            qps: qps_of_busiest_rank(record),
+        }
+    }
+}
+
 /// For a rank that has `qps`. Their queues are too small a part of a small run's memory to show in
 /// it, so they are counted by their known size.
-fn memory_of_rank(runs: &Runs, target: Size, qps: f64) -> Prediction {
+fn memory_of_rank(runs: &Runs, target: Size, qps: f64, held: fn(&Record) -> Holding) -> Prediction {
     let for_qp = match runs.transport() {
         Some(transport) if transport.qps_per_peer > 0 => {
             transport.bytes_per_peer as f64 / transport.qps_per_peer as f64
@@ -198,8 +240,8 @@ fn memory_of_rank(runs: &Runs, target: Size, qps: f64) -> Prediction {
         _ => 0.0,
     };
     let beside_qps = |record: &Record| {
-        let on_node = record.memory_bytes.peak as f64 - for_qp * record.qps.peak as f64;
-        on_node.max(0.0) / record.ranks_on_node as f64
+        let holding = held(record);
+        (holding.bytes - for_qp * holding.qps).max(0.0)
     };
     let scale = Scale {
         noise: beside_qps(&runs.records[0]) * SHARE_OF_NOISE_IN_MEMORY,

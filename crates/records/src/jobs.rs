@@ -185,6 +185,10 @@ pub struct Jobs {
 }
 
 impl Jobs {
+    pub fn number(&self) -> u64 {
+        self.rows.len() as u64
+    }
+
     /// The oldest first.
     pub fn iter(&self) -> impl Iterator<Item = Job<'_>> + Clone {
         self.rows.iter().map(|row| {

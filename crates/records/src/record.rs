@@ -52,6 +52,9 @@ pub struct Record {
     /// Of the rank that pinned most.
     #[serde(default)]
     pub memlock_bytes: Usage,
+    /// The same against the hard limit, if the job ran under a lower soft one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hard_memlock_bytes: Option<Usage>,
     #[serde(default)]
     pub contexts: Usage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -214,6 +217,14 @@ impl Record {
 
     pub fn next_transport(&self) -> Option<&Transport> {
         self.plan.as_ref()?.next_transport.as_ref()
+    }
+
+    /// The `--transport` that it ran with.
+    pub fn asked_for(&self) -> Option<&str> {
+        if self.observed {
+            return None;
+        }
+        self.plan.as_ref()?.asked_for.as_deref()
     }
 
     /// One line of JSON, without its line end.

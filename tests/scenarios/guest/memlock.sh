@@ -22,6 +22,19 @@ test_ucx_is_rescued_under_64_mib() {
   stderr_count 2 'a rank may lock 64 MiB'
 }
 
+test_an_observed_job_under_a_low_soft_limit_is_told_to_act_and_records_both_limits() {
+  local rank=("${WITH_LIMIT[@]}" --memlock=$((1 << 20)):$((512 << 20)))
+  cannot_finish mpich n1:1,n2:1 "${rank[@]}" qpguard --mode observe alltoall.mpich
+  succeeds grep '^  fix ' unwrapped.out
+  stdout_has 'run it under qpguard in act mode, which raises the limit'
+  stdout_lacks UCX_ --memlock
+  finishes_over_rdma mpich n1:1,n2:1 "${rank[@]}" qpguard --mode=act alltoall.mpich
+
+  succeeds "${rank[@]}" qpguard --mode observe --record runs verbs rc 1 register 4096
+  succeeds cat runs/*
+  json_is '[.memlock_bytes.limit, .hard_memlock_bytes]' "[$((1 << 20)), {\"peak\": 4096, \"limit\": $((512 << 20))}]"
+}
+
 test_root_is_left_alone_under_any_limit() {
   finishes_over_rdma mpich n1:1,n2:1 prlimit --memlock=65536 qpguard alltoall.mpich
   stderr_is_empty

@@ -2,6 +2,7 @@
 
 use crate::cli::CureArguments;
 use crate::cure::{self, Refusal};
+use crate::node::detached;
 use crate::rank::start::Start;
 use crate::{exit, output};
 use qpguard_diagnosis::cause::Cause;
@@ -10,10 +11,7 @@ use qpguard_planner::text;
 
 pub fn cure(arguments: CureArguments) -> u8 {
     // The rank waits for us, and a file server may not answer.
-    std::thread::spawn(|| {
-        std::thread::sleep(LONGEST_SEARCH);
-        std::process::exit(exit::USAGE.into());
-    });
+    detached::end_within(LONGEST_SEARCH);
     let Some(cause) = Cause::with_id(&arguments.cause) else {
         return exit::USAGE;
     };

@@ -3,7 +3,7 @@
 use crate::cli::RecordArguments;
 use crate::node::{cache, detached};
 use crate::rank::start::Start;
-use crate::record::delivery::{self, Occasion, Parcel};
+use crate::record::delivery::{self, Completed, When};
 use crate::record::draft::Draft;
 use crate::record::summary;
 use crate::{exit, output};
@@ -18,12 +18,12 @@ use std::time::Duration;
 /// How long a rank waits for a folder or the system log.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The most that it waits for us, whatever else we are stuck in.
-const MOST_SECONDS: u32 = 5;
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// A delivery that the job has stopped waiting for goes on for this long.
-const MOST_SECONDS_TO_DELIVER: u32 = 60;
+const LONGEST_DELIVERY: Duration = Duration::from_secs(60);
 
 pub fn record(arguments: RecordArguments) -> u8 {
-    detached::end_within(MOST_SECONDS);
+    detached::end_within(LONGEST_WAIT);
     let ledger = &arguments.ledger;
     let (Some(ours), Ok(file)) = (cache::folder(), File::open(ledger)) else {
         return exit::SUCCESS;
@@ -65,33 +65,38 @@ fn begin(ours: &Folder, ledger: &Path, needs_watcher: bool) {
     if needs_watcher {
         detached::start(|| {
             if let Some(aside) = ended::wait_for_kill(ledger) {
-                detached::end_within(MOST_SECONDS_TO_DELIVER);
-                delivery::at_end(ours, &aside, Occasion::End);
+                detached::end_within(LONGEST_DELIVERY);
+                delivery::at_end(ours, &aside, When::AtEnd);
             }
         });
     }
     if !ended::all(ours).is_empty() {
         detached::start(|| {
-            detached::end_within(MOST_SECONDS_TO_DELIVER);
+            detached::end_within(LONGEST_DELIVERY);
             delivery::leftovers(ours);
         });
     }
 }
 
 fn end(ours: &Folder, file: &File, ledger: &Path) -> u8 {
-    let parcel = Parcel::read(ours, file, ledger, Occasion::End);
-    let Some(parcel) = parcel else {
+    let completed = Completed::read(ours, file, ledger, When::AtEnd);
+    let Some(completed) = completed else {
         let _ = std::fs::remove_file(ledger);
         return exit::SUCCESS;
     };
-    let warning = without_waiting_long(|| delivery::at_end(ours, ledger, Occasion::End));
+    let mut warning = String::new();
+    if completed.draft.is_delivered() {
+        warning = without_waiting_long(|| delivery::at_end(ours, ledger, When::AtEnd));
+    } else {
+        let _ = std::fs::remove_file(ledger);
+    }
     // One node speaks for all, which most likely share the folder.
-    let mut processes = parcel.report.processes.iter();
+    let mut processes = completed.report.processes.iter();
     if processes.any(|process| process.rank.unwrap_or(0) == 0) {
-        stderr::write(&(parcel.draft.warning + &warning));
+        stderr::write(&(completed.draft.warning + &warning));
     }
     output::print(
-        &summary::against_limits(&parcel.draft.record),
+        &summary::against_limits(&completed.draft.record),
         exit::SUCCESS,
     )
 }
@@ -99,7 +104,7 @@ fn end(ours: &Folder, file: &File, ledger: &Path) -> u8 {
 /// Returns a warning, or nothing.
 pub fn without_waiting_long(delivery: impl FnOnce() -> String) -> String {
     let in_time = detached::run(PATIENCE, || {
-        detached::end_within(MOST_SECONDS_TO_DELIVER);
+        detached::end_within(LONGEST_DELIVERY);
         delivery()
     });
     in_time.unwrap_or_else(|| {

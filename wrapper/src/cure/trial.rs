@@ -3,17 +3,15 @@
 use crate::config::layer::Layer;
 use crate::config::setup::Setup;
 use crate::config::site::Place;
-use crate::decide::ThisNode;
+use crate::decide::{EvenJob, ThisNode};
 use crate::detect;
 use crate::rank::start::Start;
 use qpguard_planner::env::{Env, Variable};
-use qpguard_planner::job::Job;
 use qpguard_planner::launcher::Launch;
-use qpguard_planner::layout::Layout;
 use qpguard_planner::nccl::{self, NcclPlan};
 use qpguard_planner::nccl_library::NcclLibrary;
 use qpguard_planner::node_plan::{self, NodePlan};
-use qpguard_planner::plan::{self, Estimate, Plan, Request};
+use qpguard_planner::plan::{self, Estimate, Plan};
 use qpguard_planner::program::Program;
 use std::ffi::OsString;
 
@@ -101,24 +99,15 @@ impl<'a> FailedJob<'a> {
     pub fn outcome(&self, trial: &Trial) -> Option<Outcome> {
         let mut setup = self.setup(trial)?;
         let local_ranks = trial.ranks_per_node.unwrap_or(self.launch.local_ranks());
-        setup.policy.ranks_per_node = Some(local_ranks);
         // It may be what misled the plan.
         setup.policy.peers = None;
         let variables = trial.variables.iter().chain(self.start.env.variables());
         let env: Env = variables
             .map(|one| (one.name.clone(), one.value.clone()))
             .collect();
-        let request = Request {
-            job: &Job {
-                layout: Layout::RanksPerNode(local_ranks),
-                ..self.launch.job.clone()
-            },
-            launcher: Some(self.launch.launcher),
-            program: &setup.policy.applied_to(self.program.clone()),
-            env: &env,
-            fabric: &self.node.fabric(&setup.stated, local_ranks),
-            policy: &setup.policy,
-        };
+        let job = EvenJob::new(self.launch, local_ranks, &self.program, &setup.policy);
+        let fabric = self.node.fabric(&setup.stated, local_ranks);
+        let request = job.request(&env, &fabric);
 
         let shape = *request.shapes().first()?;
         let plan = plan::plan(request);

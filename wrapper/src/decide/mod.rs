@@ -5,6 +5,7 @@ pub mod commitment;
 mod conclusion;
 mod contexts;
 mod decision;
+mod even_job;
 mod grant;
 mod job_wide;
 mod node_limits;
@@ -15,4 +16,5 @@ mod rendezvous;
 mod spread;
 
 pub use decision::decide;
+pub use even_job::EvenJob;
 pub use rank_facts::{Occasion, Presence, RankFacts, ThisNode};

@@ -53,8 +53,10 @@ fn leave_the_job(kept: RawFd) {
     }
 }
 
-/// Has the kernel end this process after so long, even if it is then waiting for a file server.
-pub fn end_within(seconds: u32) {
+/// Has the kernel end this process after so many whole seconds, even if it is then waiting for a
+/// file server.
+pub fn end_within(time: Duration) {
+    let seconds = time.as_secs().try_into().unwrap_or(u32::MAX);
     // SAFETY: the set is filled in by one call before the next reads it.
     unsafe {
         let mut alarm = std::mem::zeroed();

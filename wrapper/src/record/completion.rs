@@ -7,21 +7,22 @@ use qpguard_records::record::{Ending, Failure, Outcome, Record};
 
 /// When a record is completed.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
-    Failure,
+pub enum When {
+    AtFailure,
     /// The job has just ended.
-    End,
+    AtEnd,
     /// Likewise, and its epilog runs.
-    Epilog,
+    InEpilog,
     /// It ended at some earlier time.
     Afterwards,
 }
 
+/// `now` is in whole milliseconds.
 pub fn complete(
     mut record: Record,
     report: &JobReport,
     remarks: &[Remark],
-    occasion: Occasion,
+    when: When,
     now: Timestamp,
 ) -> Record {
     add_peaks(&mut record, report);
@@ -36,17 +37,14 @@ pub fn complete(
             });
         }
     }
-    (record.ending, record.ended) = match occasion {
-        Occasion::Failure => (Ending::Unknown, None),
+    (record.ending, record.ended) = match when {
+        When::AtFailure => (Ending::Unknown, None),
         _ if !report.has_unfinished_process => {
             let last_exit = Timestamp::from_millisecond(report.last_exit as i64);
             (Ending::Exited, last_exit.ok())
         }
-        Occasion::End | Occasion::Epilog => (
-            Ending::Killed,
-            Timestamp::from_millisecond(now.as_millisecond()).ok(),
-        ),
-        Occasion::Afterwards => (Ending::Killed, None),
+        When::AtEnd | When::InEpilog => (Ending::Killed, Some(now)),
+        When::Afterwards => (Ending::Killed, None),
     };
     record
 }
@@ -58,6 +56,9 @@ fn add_peaks(record: &mut Record, report: &JobReport) {
     record.qps_of_rank = most_of_a_rank(ProcessReport::peak_on_an_adapter).unwrap_or(0);
     record.memory_bytes.peak = report.registered.peak;
     record.memlock_bytes.peak = most_of_a_rank(|process| process.registered.peak).unwrap_or(0);
+    if let Some(against_hard) = &mut record.hard_memlock_bytes {
+        against_hard.peak = record.memlock_bytes.peak;
+    }
     for holding in &report.holdings {
         let of_type = record
             .qps_by_type

@@ -3,12 +3,11 @@
 //! A folder or the log may never answer, so the job's own processes call this only through
 //! `node::detached`.
 
-pub use super::completion::Occasion;
+pub use super::completion::When;
 
 use super::draft::Draft;
-use super::{completion, for_epilog, syslog};
+use super::{clock, completion, for_epilog, syslog};
 use crate::output::warning_line;
-use jiff::Timestamp;
 use qpguard_diagnosis::cause::Cause;
 use qpguard_host::counters::Counter;
 use qpguard_host::folder::Folder;
@@ -24,21 +23,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// A record, and where it is to go.
-pub struct Parcel {
+pub struct Completed {
     pub draft: Draft,
     pub report: JobReport,
     remarks: Vec<Remark>,
 }
 
-impl Parcel {
+impl Completed {
     /// None if the ledger has no draft.
-    pub fn read(ours: &Folder, ledger: &File, path: &Path, occasion: Occasion) -> Option<Self> {
+    pub fn read(ours: &Folder, ledger: &File, path: &Path, when: When) -> Option<Self> {
         let report = JobReport::read(ledger, path)?;
         let mut remarks = remarks::read(ledger);
         remarks.extend(failures_at_start(ours, &report.job));
         let mut draft = Draft::last_in(&remarks)?;
-        draft.record =
-            completion::complete(draft.record, &report, &remarks, occasion, Timestamp::now());
+        draft.record = completion::complete(draft.record, &report, &remarks, when, clock::now());
         Some(Self {
             draft,
             report,
@@ -92,34 +90,34 @@ fn failures_at_start(folder: &Folder, job: &str) -> Vec<Remark> {
 
 /// For a job that still runs. Returns a warning, or nothing.
 pub fn at_failure(ours: &Folder, ledger: &Path) -> String {
-    let read = |file: File| Parcel::read(ours, &file, ledger, Occasion::Failure);
-    let Some(parcel) = File::open(ledger).ok().and_then(read) else {
+    let read = |file: File| Completed::read(ours, &file, ledger, When::AtFailure);
+    let Some(completed) = File::open(ledger).ok().and_then(read) else {
         return String::new();
     };
-    parcel.log(ours);
+    completed.log(ours);
     Remark::Logged.add_to(ledger);
-    parcel.save()
+    completed.save()
 }
 
 /// For a ledger that was put aside. Returns a warning, or nothing. The ledger goes last, so that
 /// another can take up the work if we are killed.
-pub fn at_end(ours: &Folder, ledger: &Path, occasion: Occasion) -> String {
+pub fn at_end(ours: &Folder, ledger: &Path, when: When) -> String {
     let Some(file) = ended::claim(ledger) else {
         return String::new();
     };
     let mut warning = String::new();
-    if let Some(parcel) = Parcel::read(ours, &file, ledger, occasion)
-        && parcel.draft.is_delivered()
+    if let Some(completed) = Completed::read(ours, &file, ledger, when)
+        && completed.draft.is_delivered()
     {
-        if !parcel.remarks.contains(&Remark::Counted) {
-            count(&parcel.draft.record, ours);
-            parcel.log(ours);
+        if !completed.remarks.contains(&Remark::Counted) {
+            count(&completed.draft.record, ours);
+            completed.log(ours);
             Remark::Counted.add_to(ledger);
         }
-        warning = parcel.save();
+        warning = completed.save();
     }
     // The epilog lacks the user's groups, so their next job may reach a folder that it cannot.
-    if warning.is_empty() || occasion != Occasion::Epilog {
+    if warning.is_empty() || when != When::InEpilog {
         let _ = fs::remove_file(ledger);
     }
     warning
@@ -128,7 +126,7 @@ pub fn at_end(ours: &Folder, ledger: &Path, occasion: Occasion) -> String {
 /// For the jobs that were killed with nobody left to see it.
 pub fn leftovers(ours: &Folder) {
     for ledger in ended::all(ours) {
-        at_end(ours, &ledger, Occasion::Afterwards);
+        at_end(ours, &ledger, When::Afterwards);
     }
 }
 
@@ -142,7 +140,7 @@ pub fn in_epilog(ours: &Folder, batch_job: u64) {
     for ledger in ended::all(ours) {
         let name = ledger.file_name().unwrap_or_default().to_string_lossy();
         if name.starts_with(&prefix) {
-            at_end(ours, &ledger, Occasion::Epilog);
+            at_end(ours, &ledger, When::InEpilog);
         }
     }
 }

@@ -1,25 +1,23 @@
 //! What is known of a job on this node before it has used anything.
 
-use super::planned;
+use super::{clock, planned};
 use crate::config::folder_name::{self, UnsetVariable};
 use crate::config::options::Mode;
 use crate::config::setup::Setup;
 use crate::config::site::Place;
-use crate::decide::ThisNode;
+use crate::decide::{EvenJob, ThisNode};
 use crate::rank::start::Start;
 use crate::{detect, output};
 use jiff::Timestamp;
 use qpguard_host::ledger::remarks::Remark;
 use qpguard_host::{folder, identity, launch, limits, variables};
-use qpguard_planner::amounts::UNLIMITED;
+use qpguard_planner::amounts::{UNLIMITED, if_limited};
 use qpguard_planner::env::Env;
 use qpguard_planner::fabric::{Fabric, LimitSource};
-use qpguard_planner::job::Job;
-use qpguard_planner::layout::Layout;
-use qpguard_planner::plan::Request;
 use qpguard_planner::stack::Family;
 use qpguard_planner::text;
 use qpguard_records::record::{Outcome, Record, VERSION};
+use qpguard_records::usage::Usage;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -51,12 +49,13 @@ impl Draft {
         if start.jobs_mode.at_most() == Mode::Off {
             return None;
         }
+        setup.hold_back_to(start.jobs_mode.at_most());
         // Unlike `start.env`, this has what qpguard has set.
         let env = variables::current();
         setup.take_shims_own_options(&env);
 
         let mut record = who_and_when(start);
-        add_decision(&mut record, start);
+        add_decision(&mut record, start, setup.mode());
         add_node(&mut record, start, &setup, &env);
         let (folder, warning) = match folder(&env) {
             Ok(folder) => (folder, String::new()),
@@ -83,8 +82,7 @@ impl Draft {
 fn who_and_when(start: &Start) -> Record {
     let launch = start.launch.as_ref();
     let user = Place::of(&start.env).user.map(str::to_owned);
-    let started =
-        Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
+    let started = clock::now();
     Record {
         version: VERSION,
         id: id(start, started),
@@ -125,7 +123,7 @@ fn program_name(start: &Start) -> Option<String> {
     Some(name.trim_end_matches(" (deleted)").to_owned())
 }
 
-fn add_decision(record: &mut Record, start: &Start) {
+fn add_decision(record: &mut Record, start: &Start, mode: Mode) {
     let decided = &start.outer.details.for_record;
     let settings = decided.settings.iter().cloned();
     record.settings = settings.map(|one| (one.name, one.value)).collect();
@@ -133,18 +131,21 @@ fn add_decision(record: &mut Record, start: &Start) {
         record.stack = Some(Family::Contexts(library).name().into());
         record.contexts = usage;
     }
-    record.observed = decided.is_observed;
-    record.outcome = match decided.is_observed {
-        _ if record.settings.is_empty() => Outcome::Unchanged,
-        true => Outcome::WouldChange,
-        false => Outcome::Changed,
+    // A job that starts no MPI comes to no decision, and so only its mode tells.
+    record.observed = decided.is_observed || mode == Mode::Observe;
+    record.outcome = if record.settings.is_empty() {
+        Outcome::Unchanged
+    } else if decided.is_observed {
+        Outcome::WouldChange
+    } else {
+        Outcome::Changed
     };
 }
 
 /// `env` is the one that the job runs with.
 fn add_node(record: &mut Record, start: &Start, setup: &Setup, env: &Env) {
     let program = detect::program(start.subject(), &start.env);
-    let mut setup = setup.for_program(&program).into_owned();
+    let setup = setup.for_program(&program);
     let local_ranks = record.ranks_on_node;
     let node = ThisNode::read(env);
     let fabric = node.fabric(&setup.stated, local_ranks);
@@ -153,37 +154,30 @@ fn add_node(record: &mut Record, start: &Start, setup: &Setup, env: &Env) {
     let Some(launch) = &start.launch else {
         return;
     };
-    if node.surely_has_no_adapter {
+    if node.surely_has_no_adapter || record.stack.is_some() {
         return;
     }
-    setup.policy.ranks_per_node = Some(local_ranks);
-    let request = Request {
-        job: &Job {
-            layout: Layout::RanksPerNode(local_ranks),
-            ..launch.job.clone()
-        },
-        launcher: Some(launch.launcher),
-        program: &setup.policy.applied_to(program),
-        env: &start.env,
-        fabric: &fabric,
-        policy: &setup.policy,
-    };
-    if record.stack.is_none() {
-        record.stack = planned::stack_name(request);
-        record.plan = planned::plan(request, env);
-    }
+    let job = EvenJob::new(launch, local_ranks, &program, &setup.policy);
+    let request = job.request(&start.env, &fabric);
+    record.stack = planned::stack_name(request);
+    record.plan = planned::plan(request, env);
 }
 
 fn add_limits(record: &mut Record, fabric: &Fabric) {
     let limits = fabric.limits_for(record.ranks_on_node);
-    let if_any = |limit| Some(limit).filter(|limit| *limit != UNLIMITED);
     if fabric.source != LimitSource::Assumed {
         record.qps.limit = Some(limits.qps);
     }
-    record.memory_bytes.limit = if_any(limits.memory);
+    record.memory_bytes.limit = if_limited(limits.memory);
     // The soft limit is the one that binds, and only `act` mode has raised it.
     let soft = limits::soft_memlock().unwrap_or(UNLIMITED);
-    record.memlock_bytes.limit = if_any(limits.locked.min(soft));
+    record.memlock_bytes.limit = if_limited(limits.locked.min(soft));
+    if soft < limits.locked {
+        record.hard_memlock_bytes = Some(Usage {
+            peak: 0,
+            limit: if_limited(limits.locked),
+        });
+    }
 }
 
 fn folder(env: &Env) -> Result<Option<PathBuf>, UnsetVariable> {

@@ -2,10 +2,9 @@
 //! counts. An append needs no lock, and so they are there however the job ends.
 
 use super::format::LedgerFile;
-use crate::sys::signals;
-use rustix::fs::{Mode, OFlags};
+use crate::sys::file;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 const START: u64 = size_of::<LedgerFile>() as u64;
@@ -50,21 +49,11 @@ impl Remark {
     }
 
     pub fn add_to(&self, ledger: &Path) {
-        if let Err(error) = append(ledger, &self.line()) {
+        // A file that this made would be no ledger.
+        if let Err(error) = file::append_to_existing(ledger, &self.line()) {
             log::debug!("a remark is missing from the job's ledger: {error}");
         }
     }
-}
-
-/// It never makes the file, which would then be no ledger.
-fn append(ledger: &Path, line: &str) -> io::Result<()> {
-    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-    let mut file = File::from(rustix::fs::open(
-        ledger,
-        flags | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?);
-    signals::without_raising(&signals::FROM_WRITES, || file.write_all(line.as_bytes()))
 }
 
 pub fn read(mut ledger: &File) -> Vec<Remark> {

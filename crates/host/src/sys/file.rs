@@ -1,7 +1,7 @@
 //! Small text files. None of these waits on a FIFO or reads a device without end.
 
 use super::signals;
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -46,9 +46,17 @@ pub fn field<'a>(table: &'a str, key: &str) -> Option<&'a str> {
 
 /// Adds to the end of a file in one write, which needs no lock. Returns the file, still open.
 pub fn append(path: &Path, text: &str) -> io::Result<File> {
-    let mut file = File::options()
+    append_with(File::options().create(true), path, text)
+}
+
+/// The same, but it never makes the file.
+pub fn append_to_existing(path: &Path, text: &str) -> io::Result<File> {
+    append_with(&mut File::options(), path, text)
+}
+
+fn append_with(options: &mut OpenOptions, path: &Path, text: &str) -> io::Result<File> {
+    let mut file = options
         .append(true)
-        .create(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW)
         .open(path)?;
     signals::without_raising(&signals::FROM_WRITES, || file.write_all(text.as_bytes()))?;

@@ -2,21 +2,20 @@
 //! fits.
 
 use super::request::Request;
+use super::succession;
 use crate::amounts::Amounts;
 use crate::job::MOST_RANKS;
 use crate::layout::Shape;
 use crate::pinning;
-use crate::stack::{Configuration, JobFacts, Stack};
+use crate::stack::{Configuration, Stack};
 
 /// For a stack that is left alone, and so may change its transport on the way.
 pub fn as_it_is(stack: &Stack, request: Request, node: Shape) -> u64 {
-    let mut facts = JobFacts {
-        needs_alternatives: false,
-        ..request.facts()
-    };
+    let facts = request.facts();
+    let mut size = facts.ranks;
     let mut known_to_fit = 0;
     loop {
-        let way = (stack.offer)(&facts).current;
+        let way = succession::at_size(stack, &facts, size);
         let largest = with(&way, request.limits(), node);
         let Some(most_ranks) = way.most_ranks else {
             return largest.max(known_to_fit);
@@ -26,7 +25,7 @@ pub fn as_it_is(stack: &Stack, request: Request, node: Shape) -> u64 {
         if next_size <= most_ranks {
             return known_to_fit;
         }
-        facts.ranks = next_size;
+        size = next_size;
     }
 }
 

@@ -64,6 +64,20 @@ fn a_ring_on_fuller_nodes_pays_only_for_the_ranks_beside_it() {
 }
 
 #[test]
+fn the_root_of_a_gather_pins_more_than_its_share_of_the_node() {
+    const FOR_PEER: u64 = 1 << 20;
+    let gather = |ranks| {
+        let mut run = run(ranks, 4, ranks - 4, 1);
+        run.memlock_bytes.peak = (ranks - 4) * FOR_PEER + 1000;
+        run.memory_bytes.peak = run.memlock_bytes.peak + 3 * 1000;
+        run
+    };
+    let found = at([8, 16, 32].map(gather), 1028, 4);
+    assert_eq!(found.memlock_bytes, 1024 * FOR_PEER + 1000);
+    assert_eq!(found.memory_bytes, 1024 * FOR_PEER + 4000);
+}
+
+#[test]
 fn an_all_to_all_is_its_worst_case_however_its_runs_were_laid_out() {
     let on_two_nodes = [8, 16, 24].map(|ranks| run(ranks, ranks / 2, ranks / 2, ranks / 2));
     let found = at(on_two_nodes, 512, 8);

@@ -3,9 +3,10 @@
 use crate::cli::PlanArguments;
 use crate::config::setup::SetupError;
 use crate::quote;
+use qpguard_planner::amounts::{Amounts, if_limited};
 use qpguard_planner::env::Variable;
 use qpguard_records::runs::Refusal;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::ffi::OsString;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +69,29 @@ pub fn variables_as_json(variables: &[Variable]) -> Value {
         .iter()
         .map(|variable| (variable.name.as_str(), variable.value.as_str()))
         .collect()
+}
+
+pub fn limits_as_json(limits: Amounts) -> Value {
+    let mut json = json!({"qps": limits.qps, "memory_bytes": if_limited(limits.memory)});
+    if let Some(bytes) = if_limited(limits.locked) {
+        json["memlock_bytes"] = bytes.into();
+    }
+    json
+}
+
+/// That of a node with `local_ranks`.
+pub fn demand_as_json(
+    qps: Option<u64>,
+    memory: Option<u64>,
+    uars: Option<u64>,
+    local_ranks: u64,
+) -> Value {
+    json!({
+        "qps_per_node": qps,
+        "memory_bytes_per_node": memory,
+        "memory_bytes_per_rank": memory.map(|bytes| bytes / local_ranks),
+        "uars_per_node": uars,
+    })
 }
 
 /// The wrapper with `options`, and the program if we know it.

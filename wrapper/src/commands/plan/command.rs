@@ -1,7 +1,7 @@
 //! Gathers the job that the command line describes, and hands it to the right kind of plan.
 
 use super::answer::{Answer, PlanError, Verdict, variables_as_json};
-use super::measured::{self, Measured};
+use super::measured::{self, Prediction};
 use super::{contexts, transports};
 use crate::cli::PlanArguments;
 use crate::config::setup::{Setup, SetupError};
@@ -61,9 +61,9 @@ fn from_records(
     let as_it_ran = runs.ranks_on_full_node();
     let local = ranks_per_node(arguments, setup.policy.ranks_per_node.or(Some(as_it_ran)))?;
     let ranks = arguments.ranks;
-    let measured = Measured::of(&runs, Size { ranks, local }, &setup);
-    if measured.fits() {
-        return Ok(measured.answer(arguments, None));
+    let prediction = Prediction::of(&runs, Size { ranks, local }, &setup);
+    if prediction.verdict() != Verdict::DoesNotFit {
+        return Ok(measured::answer(&prediction, arguments, None));
     }
 
     let recorded_stack = runs
@@ -73,11 +73,9 @@ fn from_records(
         .and_then(|name| name.parse().ok());
     setup.options.stack = arguments.options.options.stack.or(recorded_stack);
     setup.policy.stack = setup.options.stack;
-    setup.policy.peers = measured.forecast.peers;
-    setup.stated.max_qps = Some(measured.qp_limit);
-    setup.stated.memlock = measured.memlock_limit.or(setup.stated.memlock);
+    prediction.state_in(&mut setup);
     let planned = from_models(arguments, setup, local, env);
-    Ok(measured.answer(arguments, planned.ok()))
+    Ok(measured::answer(&prediction, arguments, planned.ok()))
 }
 
 fn from_models(

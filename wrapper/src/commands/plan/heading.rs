@@ -6,18 +6,14 @@ use qpguard_planner::amounts::UNLIMITED;
 use qpguard_planner::cost::Connects;
 use qpguard_planner::driver::Driver;
 use qpguard_planner::fabric::{Fabric, LimitSource};
+use qpguard_planner::layout::Shape;
 use qpguard_planner::plan::StackPlan;
 use qpguard_planner::stack;
 use qpguard_planner::text::{bytes, count, plural};
 
 pub fn heading(findings: &Findings, options: &Options) -> String {
-    let (request, shape) = (findings.request, findings.shape);
-    let mut text = format!(
-        "{} on {}, {} a node\n",
-        plural(shape.ranks, "rank"),
-        plural(shape.nodes, "node"),
-        count(shape.local)
-    );
+    let request = findings.request;
+    let mut text = describe_size(findings.shape);
     text += &format!("Each node has {}\n", describe_adapters(request.fabric));
     if findings.plan.stacks.iter().any(|one| one.stack == "ucx") {
         text += &match stack::ucx_release(&request.facts()) {
@@ -39,13 +35,22 @@ pub fn heading(findings: &Findings, options: &Options) -> String {
         text += &format!(
             "With --route spread, each of {} adapters carries up to {}.\n",
             request.spread(),
-            plural(shape.on_adapter, "rank")
+            plural(findings.shape.on_adapter, "rank")
         );
     } else if options.spreads() {
         text += "--route spread is not counted on. That takes --adapters N, no --quota, and no \
                  choice of devices of your own.\n";
     }
     text
+}
+
+pub fn describe_size(shape: Shape) -> String {
+    format!(
+        "{} on {}, {} a node\n",
+        plural(shape.ranks, "rank"),
+        plural(shape.nodes, "node"),
+        count(shape.local)
+    )
 }
 
 fn describe_pattern(findings: &Findings) -> String {
@@ -120,7 +125,7 @@ fn describe_limits(findings: &Findings, options: &Options) -> String {
     text
 }
 
-fn describe_source(source: &LimitSource) -> String {
+pub fn describe_source(source: &LimitSource) -> String {
     match source {
         LimitSource::MaxQps => "as given".into(),
         LimitSource::Devinfo(adapter) if adapter.is_empty() => "from --devinfo".into(),

@@ -5,7 +5,7 @@ use super::findings::{Findings, NodeDemand};
 use crate::gauge;
 use crate::quote;
 use qpguard_diagnosis::shortages;
-use qpguard_planner::amounts::{Amounts, Resource, UNLIMITED};
+use qpguard_planner::amounts::{Amounts, Resource, UNLIMITED, if_limited};
 use qpguard_planner::env::Variable;
 use qpguard_planner::job::MOST_RANKS;
 use qpguard_planner::node_plan::Shortage;
@@ -13,6 +13,7 @@ use qpguard_planner::plan::{Estimate, Restraint, StackPlan, largest};
 use qpguard_planner::settings::NodeSettings;
 use qpguard_planner::stack::Stack;
 use qpguard_planner::text::{self, bytes, count, plural};
+use qpguard_records::usage::Usage;
 use serde_json::{Value, json};
 
 pub struct StackReport<'a> {
@@ -247,12 +248,15 @@ impl StackReport<'_> {
 
 /// `shown` is the demand as text.
 fn against(demand: u64, shown: String, limit: u64) -> String {
-    if limit == UNLIMITED {
+    let usage = Usage {
+        peak: demand,
+        limit: if_limited(limit),
+    };
+    let Some(percent) = gauge::percent(usage) else {
         return shown;
-    }
-    let percent = demand as f64 / limit.max(1) as f64 * 100.0;
+    };
     format!(
-        "{} {shown} ({percent:.0}%)",
+        "{} {shown} ({percent})",
         gauge::bar(demand, limit, gauge::WIDE)
     )
 }

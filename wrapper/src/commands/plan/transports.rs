@@ -1,6 +1,6 @@
 //! The plan for stacks that use queue pairs.
 
-use super::answer::{Answer, PlanError, line_to_paste};
+use super::answer::{Answer, PlanError, demand_as_json, limits_as_json, line_to_paste};
 use super::findings::{Findings, NodeDemand};
 use super::heading::heading;
 use super::nccl;
@@ -8,7 +8,7 @@ use super::stack_report::StackReport;
 use crate::cli::PlanArguments;
 use crate::config::options::Options;
 use qpguard_planner::affinity;
-use qpguard_planner::amounts::{Resource, UNLIMITED};
+use qpguard_planner::amounts::Resource;
 use qpguard_planner::fabric::LimitSource;
 use qpguard_planner::nccl::NcclPlan;
 use qpguard_planner::node_plan;
@@ -73,14 +73,8 @@ pub fn answer(
 }
 
 fn as_json(findings: &Findings, stacks: Vec<Value>) -> Value {
-    let limits = findings.plan.limits;
-    let memory = Some(limits.memory).filter(|bytes| *bytes != UNLIMITED);
-    let mut limit = json!({"qps": limits.qps, "memory_bytes": memory});
-    let fabric = findings.request.fabric;
-    if fabric.limits.locked != UNLIMITED {
-        limit["memlock_bytes"] = fabric.limits.locked.into();
-    }
-    if let Some(supply) = fabric.doorbells.supply {
+    let mut limit = limits_as_json(findings.plan.limits);
+    if let Some(supply) = findings.request.fabric.doorbells.supply {
         limit["uars"] = supply.into();
     }
     json!({
@@ -98,13 +92,15 @@ fn as_json(findings: &Findings, stacks: Vec<Value>) -> Value {
 fn highest_demand(findings: &Findings, highest: Option<NodeDemand>) -> Value {
     let of_mpi = highest.map(|demand| demand.amounts.qps);
     let of_nccl = findings.nccl.as_ref().map(NcclPlan::worst_qps);
-    let memory = highest.map(|demand| demand.amounts.memory);
-    json!({
-        "qps_per_node": of_mpi.into_iter().chain(of_nccl).reduce(u64::saturating_add),
-        "memory_bytes_per_node": memory,
-        "memory_bytes_per_rank": memory.map(|bytes| bytes / findings.shape.local),
-        "uars_per_node": highest.and_then(|demand| demand.uars),
-    })
+    demand_as_json(
+        of_mpi
+            .into_iter()
+            .chain(of_nccl)
+            .reduce(u64::saturating_add),
+        highest.map(|demand| demand.amounts.memory),
+        highest.and_then(|demand| demand.uars),
+        findings.shape.local,
+    )
 }
 
 /// The command with which the job fits, if there is one.

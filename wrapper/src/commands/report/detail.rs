@@ -5,42 +5,19 @@ use crate::gauge;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use qpguard_planner::text::{bytes, count, plural};
+use qpguard_records::in_full::InFull;
 use qpguard_records::jobs::Job;
-use qpguard_records::record::{Ending, Record};
+use qpguard_records::record::Record;
 use qpguard_records::usage::Limit;
 use std::io::{self, Write};
 
-/// Sorts them, and drops copies and those that a later one has replaced.
-pub fn keep_last_of_each_node(records: &mut Vec<Record>) {
-    let origin = |record: &Record| {
-        (
-            record.id.clone(),
-            record.user.clone(),
-            record.started,
-            record.node.clone(),
-        )
-    };
-    records.sort_by_cached_key(|record| (origin(record), record.ending == Ending::Unknown));
-    records.dedup_by_key(|record| origin(record));
-}
-
-/// `records` are in order of their id, user and start.
 pub fn jobs<'a>(
     out: &mut impl Write,
     jobs: impl Iterator<Item = Job<'a>>,
-    records: &[Record],
+    records: &InFull,
 ) -> io::Result<()> {
     for job in jobs {
-        let place = (job.id, job.user, job.started);
-        let first =
-            records.partition_point(|record| (&*record.id, &*record.user, record.started) < place);
-        let mut own: Vec<&Record> = records
-            .iter()
-            .skip(first)
-            .take(job.recorded_nodes as usize)
-            .collect();
-        own.sort_by_key(|record| (record.node.len(), &record.node));
-        writeln!(out, "{}", describe(&job, &own))?;
+        writeln!(out, "{}", describe(&job, &records.of(&job)))?;
     }
     Ok(())
 }

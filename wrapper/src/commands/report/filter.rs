@@ -1,6 +1,6 @@
 //! Which jobs a report is about. Pure.
 
-use crate::cli::{ReportArguments, Sort};
+use crate::cli::{OutcomeFilter, ReportArguments};
 use jiff::Timestamp;
 use qpguard_records::jobs::Job;
 use qpguard_records::record::{Ending, Outcome};
@@ -10,7 +10,7 @@ pub struct Filter<'a> {
     until: Option<Timestamp>,
     /// An empty list admits all.
     users: &'a [String],
-    sorts: &'a [Sort],
+    outcomes: &'a [OutcomeFilter],
 }
 
 impl<'a> Filter<'a> {
@@ -19,7 +19,7 @@ impl<'a> Filter<'a> {
             since: arguments.since.map(|period| period.start),
             until: arguments.until.map(|period| period.end),
             users: &arguments.user,
-            sorts: &arguments.outcome,
+            outcomes: &arguments.outcome,
         }
     }
 
@@ -27,18 +27,19 @@ impl<'a> Filter<'a> {
         self.since.is_none_or(|since| job.started >= since)
             && self.until.is_none_or(|until| job.started < until)
             && (self.users.is_empty() || self.users.iter().any(|user| user.trim() == job.user))
-            && (self.sorts.is_empty() || self.sorts.iter().any(|sort| is_of_sort(job, *sort)))
+            && (self.outcomes.is_empty()
+                || self.outcomes.iter().any(|wanted| has_outcome(job, *wanted)))
     }
 }
 
-fn is_of_sort(job: &Job, sort: Sort) -> bool {
-    match sort {
-        Sort::Unchanged => job.outcome == Outcome::Unchanged,
-        Sort::Changed => job.outcome == Outcome::Changed,
-        Sort::WouldChange => job.outcome == Outcome::WouldChange,
-        Sort::Failed => job.outcome == Outcome::Failed,
-        Sort::NearLimit => job.near_limits().next().is_some(),
-        Sort::Killed => job.ending == Ending::Killed,
+fn has_outcome(job: &Job, wanted: OutcomeFilter) -> bool {
+    match wanted {
+        OutcomeFilter::Unchanged => job.outcome == Outcome::Unchanged,
+        OutcomeFilter::Changed => job.outcome == Outcome::Changed,
+        OutcomeFilter::WouldChange => job.outcome == Outcome::WouldChange,
+        OutcomeFilter::Failed => job.outcome == Outcome::Failed,
+        OutcomeFilter::NearLimit => job.near_limits().next().is_some(),
+        OutcomeFilter::Killed => job.ending == Ending::Killed,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The jobs as JSON and as CSV. Both are written job by job, since there may be millions.
 
 use crate::record_files::Losses;
+use qpguard_records::in_full::InFull;
 use qpguard_records::jobs::Job;
 use qpguard_records::record::{Ending, Outcome, Record};
 use qpguard_records::totals::Totals;
@@ -65,22 +66,23 @@ fn entry<'a, Names, Settings>(
     }
 }
 
-/// `records` are those of the one job that was asked for.
+/// `in_full` has the records of the jobs, if they were asked for by `--job`.
 pub fn json<'a>(
     out: &mut impl Write,
-    jobs: impl Iterator<Item = Job<'a>>,
+    jobs: impl Iterator<Item = Job<'a>> + Clone,
     totals: &Totals,
     losses: &Losses,
-    records: Option<&[Record]>,
+    in_full: Option<&InFull>,
 ) -> io::Result<()> {
     write!(out, "{{\"jobs\": [")?;
-    for (index, job) in jobs.enumerate() {
+    for (index, job) in jobs.clone().enumerate() {
         out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
         let settings: BTreeMap<_, _> = job.settings().collect();
         serde_json::to_writer(&mut *out, &entry(&job, |names| names, settings))?;
     }
     write!(out, "\n],\n\"totals\": {},\n", totals_as_json(totals))?;
-    if let Some(records) = records {
+    if let Some(in_full) = in_full {
+        let records: Vec<&Record> = jobs.flat_map(|job| in_full.of(&job)).collect();
         writeln!(out, "\"records\": {},", json!(records))?;
     }
     let skipped = json!({
