@@ -5,7 +5,7 @@
 row() {
   local unwrapped=() pooled=()
   for _ in 1 2 3 4 5; do
-    unwrapped+=("$(qpguard churn "${@:3}")")
+    unwrapped+=("$(qpguard --summary churn "${@:3}" 2>/dev/null)")
     pooled+=("$(qpguard --pool "$2" --summary churn "${@:3}" 2>/tmp/summary)")
   done
   best() { printf '%s\n' "${@#* }" | sort -n | head -1; }
@@ -16,6 +16,7 @@ row() {
 measure() {
   local depth
   row "Create, init, destroy" 1 2000
-  for depth in 1 8 64; do row "Connect, send, disconnect (time-out 8)" $depth 400 8; done
-  for depth in 64 2048; do row "Connect, send, disconnect (time-out 14)" $depth 1500 14; done
+  # A pool of 0 is none, so its row shows the noise.
+  for depth in 0 1 8 64; do row "Connect, send, disconnect (time-out 8)" $depth 400 8; done
+  for depth in 0 64 2048; do row "Connect, send, disconnect (time-out 14)" $depth 1500 14; done
 }

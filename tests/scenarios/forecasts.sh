@@ -13,13 +13,14 @@ record_runs() {
 
 # predicts_64_ranks GROWTH COMMAND...
 predicts_64_ranks() {
-  local real predicted memory pinned
+  local real predicted memory memlock pinned
   use_ucx
   FOR_UCX=UCX_TLS=rc,sm,self record_runs '8 16 24' "${@:2}"
   succeeds qpguard plan --json --from runs --ranks 64 --nodes 16
   json_is .measured.growth "\"$1\""
   predicted=$(json .measured.qps_per_node)
   memory=$(json .measured.memory_bytes_per_node)
+  memlock=$(json .measured.memlock_bytes)
 
   mlx5_fabric
   JOB_TIMEOUT=400 finishes_over_rdma openmpi "$(even_hosts 16 4)" env UCX_TLS=rc,sm,self "${@:2}"
@@ -28,6 +29,8 @@ predicts_64_ranks() {
   pinned=$(firmware_peak pinned_bytes)
   echo "$2: $predicted QPs predicted and $real taken; $memory bytes predicted and $pinned pinned"
   holds "100 * $memory <= 115 * $pinned && 100 * $memory >= 85 * $pinned"
+  # A node's four ranks are nearly alike.
+  holds "400 * $memlock <= 125 * $pinned && 400 * $memlock >= 95 * $pinned"
   holds "100 * $predicted <= 115 * $real && 100 * $predicted >= 95 * $real"
 }
 

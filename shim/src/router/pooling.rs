@@ -105,6 +105,10 @@ fn ask_pool(
     if rank.parking_places(device) == 0 {
         give_back_all();
     }
+    // Following a new QP's connection costs time, and there would most likely be no place for it.
+    if parked.is_none() && pool.is_clogged() {
+        return None;
+    }
     Some(PoolRequest {
         pool,
         poolable,

@@ -110,6 +110,11 @@ impl Pool {
         self.parked().len() >= self.depth
     }
 
+    /// Whether it is full of QPs that can neither serve nor make way yet.
+    pub fn is_clogged(&self) -> bool {
+        self.now_if_any_is_reusable().is_none() && self.is_full()
+    }
+
     /// Returns whether there was room.
     pub fn park(&self, qp: usize, poolable: Poolable) -> bool {
         let mut dirty_since = None;
@@ -268,6 +273,22 @@ mod tests {
         assert!(pool.take(key()).is_none());
         assert_eq!(quarantine(14, 7).unwrap().as_millis(), 546);
         assert_eq!(quarantine(0, 7), None);
+    }
+
+    #[test]
+    fn only_a_full_pool_of_waiting_qps_is_clogged() {
+        let waiting = Poolable {
+            purges_completions: true,
+            ..poolable(quarantine(20, 7))
+        };
+        let is_clogged_with = |entries: &[Poolable]| {
+            let pool = Pool::new(2);
+            entries.iter().for_each(|one| assert!(pool.park(7, *one)));
+            pool.is_clogged()
+        };
+        assert!(is_clogged_with(&[waiting, waiting]));
+        assert!(!is_clogged_with(&[waiting]));
+        assert!(!is_clogged_with(&[waiting, poolable(None)]));
     }
 
     #[test]
