@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # In the sandbox: MPI_Init to MPI_Finalize for 16 ranks of Open MPI over UCX, in each way of switching qpguard on.
 
-ROUNDS=15
+ROUNDS=60
 HOSTS=n1:8,n2:8
 
 without() { openmpi $HOSTS timed-start.openmpi; }
