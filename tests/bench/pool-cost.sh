@@ -7,7 +7,8 @@ in_the_shim() {
   callgrind_annotate --threshold=100 profile | awk '/libqpguard/ { gsub(",", "", $1); sum += $1 } END { print sum }'
 }
 
-# for_a_cycle OPTION...: two runs differ by 1,200 cycles, with those that warm up, and so their start does not count.
+# for_a_cycle OPTION...: the difference of two runs leaves out their start. `churn` runs half as many cycles again to warm up,
+# so the 800 more that are asked for make 1,200.
 for_a_cycle() {
   echo $((($(in_the_shim 1200 "$@") - $(in_the_shim 400 "$@")) / 1200))
 }

@@ -85,6 +85,7 @@ test_on_arms_kernel_the_ranks_agree_when_mpi_starts() {
   cc_for_arm -shared -fPIC -xc - -o libmpi.so.40 <<<'int MPI_Init() { return 0; }'
   cc_for_arm -xc - -o rank -L. -l:libmpi.so.40 <<<"int MPI_Init(), puts(const char *); char *getenv(const char *);
     int main() { MPI_Init(); return puts(getenv(\"$QUEUES\") ?: \"unset\") < 0; }"
+  # It stands in for mpirun: it starts one job of eight ranks, and at these odds kills none.
   cc_for_arm "$ROOT/tests/programs/killer.c" -o killer
   put site.toml 'stack = "openib"' 'max-qps = 30'
   succeeds on_arms_kernel "export SYSFS_PATH=$SYSFS_PATH WHOLE_JOBS=1 ONE_KILL_IN=1000000" \

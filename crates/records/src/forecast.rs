@@ -65,20 +65,20 @@ pub fn forecast(runs: &Runs, target: Size, limit: u64, keeps_transport: bool) ->
 fn on_next_transport(runs: &Runs, next: &Transport, target: Size) -> Forecast {
     let for_rank = next.most_qps(target.ranks, target.local);
     let qps = for_rank.saturating_mul(target.local);
-    let memory = memory_of_rank(runs, target, for_rank as f64, Holding::of_average_rank);
-    let average = memory.amount.max(next.bytes as f64);
+    let average = memory_of_rank(runs, target, for_rank as f64, Holding::of_average_rank);
+    let average_bytes = average.amount.max(next.bytes as f64);
     let busiest = memory_of_rank(runs, target, for_rank as f64, Holding::of_busiest_rank);
     Forecast {
         qps,
         qps_at_most: qps,
-        memory_bytes: whole(average * target.local as f64),
-        memlock_bytes: whole(busiest.amount.max(average)),
+        memory_bytes: whole(average_bytes * target.local as f64),
+        memlock_bytes: whole(busiest.amount.max(average_bytes)),
         qp_growth: if next.qps_per_peer == 0 {
             Growth::Constant
         } else {
             Growth::Linear
         },
-        memory_growth: memory.growth,
+        memory_growth: average.growth,
         is_regular: true,
         worst_qps: Some(qps),
         next_transport: Some(next.clone()),
@@ -91,19 +91,11 @@ fn on_same_transport(runs: &Runs, target: Size, limit: u64) -> Forecast {
     let of_rank = PredictedQps::predict(runs, target);
     let qps = of_rank.on_node();
     let qp_growth = of_rank.busiest.growth.max(of_rank.other.growth);
-    let memory = memory_of_rank(
-        runs,
-        target,
-        qps as f64 / target.local as f64,
-        Holding::of_average_rank,
-    );
-    let busiest = memory_of_rank(
-        runs,
-        target,
-        of_rank.busiest.amount,
-        Holding::of_busiest_rank,
-    );
-    let mut memory_growth = memory.growth;
+    let average_qps = qps as f64 / target.local as f64;
+    let busiest_qps = of_rank.busiest.amount;
+    let average = memory_of_rank(runs, target, average_qps, Holding::of_average_rank);
+    let busiest = memory_of_rank(runs, target, busiest_qps, Holding::of_busiest_rank);
+    let mut memory_growth = average.growth;
     if transport.is_some_and(|transport| transport.bytes_per_peer > 0) {
         memory_growth = memory_growth.max(qp_growth);
     }
@@ -111,8 +103,8 @@ fn on_same_transport(runs: &Runs, target: Size, limit: u64) -> Forecast {
     Forecast {
         qps,
         qps_at_most: of_rank.on_node_at_most(),
-        memory_bytes: whole(memory.amount * target.local as f64),
-        memlock_bytes: whole(busiest.amount.max(memory.amount)),
+        memory_bytes: whole(average.amount * target.local as f64),
+        memlock_bytes: whole(busiest.amount.max(average.amount)),
         qp_growth,
         memory_growth,
         is_regular: of_rank.busiest.is_regular && of_rank.other.is_regular,

@@ -154,6 +154,7 @@ fn add_node(record: &mut Record, start: &Start, setup: &Setup, env: &Env) {
     let Some(launch) = &start.launch else {
         return;
     };
+    // Only a job that takes hardware contexts has its stack by now, and that has no plan for QPs.
     if node.surely_has_no_adapter || record.stack.is_some() {
         return;
     }

@@ -92,11 +92,12 @@ fn as_json(findings: &Findings, stacks: Vec<Value>) -> Value {
 fn highest_demand(findings: &Findings, highest: Option<NodeDemand>) -> Value {
     let of_mpi = highest.map(|demand| demand.amounts.qps);
     let of_nccl = findings.nccl.as_ref().map(NcclPlan::worst_qps);
+    let qps = match (of_mpi, of_nccl) {
+        (Some(of_mpi), Some(of_nccl)) => Some(of_mpi.saturating_add(of_nccl)),
+        _ => of_mpi.or(of_nccl),
+    };
     demand_as_json(
-        of_mpi
-            .into_iter()
-            .chain(of_nccl)
-            .reduce(u64::saturating_add),
+        qps,
         highest.map(|demand| demand.amounts.memory),
         highest.and_then(|demand| demand.uars),
         findings.shape.local,
