@@ -72,11 +72,16 @@ read_output() {
   succeeds sh -c "cat $1.out; cat $1.err >&2"
 }
 
-# A time-out, or a program that was not found, is not the death that a scenario means to show.
+# What the libraries print when a rank gives up.
+FATAL_ERROR='MPI_ERRORS_ARE_FATAL|Fatal error in |UCX  ERROR|failed to create a queue pair'
+
+# A program that was not found is not the death that a scenario means to show, and nor is a mere time-out. But now
+# and then a launcher hangs after its ranks have given up, and that job is dead.
 dies() {
   run "$@"
   case $status in
-    0 | 124 | 126 | 127) fail "expected the command to die" ;;
+    0 | 126 | 127) fail "expected the command to die" ;;
+    124) grep -q -E "$FATAL_ERROR" "$STDOUT" "$STDERR" || fail "expected the command to die, and it ran out of time" ;;
   esac
 }
 

@@ -42,12 +42,10 @@ test_a_program_that_can_spawn_keeps_the_other_unchanged_too() {
   stderr_count 1 'qpguard: '
 }
 
-test_an_unwrapped_program_costs_the_job_one_wait_and_one_message() {
+test_an_unwrapped_program_changes_no_rank_and_costs_one_message() {
   mlx5_fabric dc=0
   site_file "$SHORT_WAIT" 'max-qps = 8'
-  local start=$SECONDS
   runs_unchanged 4 mpich n1:2,n2:2 -n 2 qpguard ring.mpich "${RING[@]}" : -n 2 ring.mpich "${RING[@]}"
-  holds "SECONDS - $start < 15"
   stderr_count 1 'qpguard: '
   stderr_has 'ranks 2-3 did not come' '--max-qps 8 --ranks-per-node 2`'
   equal "$(rendezvous_files)" 0

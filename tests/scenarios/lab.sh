@@ -29,6 +29,31 @@ test_the_checks_of_output_and_status_can_fail() {
   JOB_TIMEOUT=1 rejects dies job sh -c 'trap "" TERM; sleep 9'
 }
 
+# A launcher's own hang is too rare to wait for, so a script gives its real output the status of a time-out.
+# needs: openmpi
+test_a_job_that_has_aborted_is_dead_even_if_its_launcher_hangs() {
+  put_script ./times-out '"$@"; exit 124'
+  export BEFORE_LAUNCHER=./times-out
+  use_ucx
+  mlx5_fabric
+  rejects dies mpich n1:1,n2:1 alltoall.mpich
+  mlx5_fabric max_qp=16 dc=0
+  dies_of_refusal openmpi5 n1:4,n2:4 "$LAB/openmpi/alltoall"
+  equal "$status" 124
+  mlx5_fabric max_qp=16 dc=0
+  dies_of_refusal mpich n1:4,n2:4 alltoall.mpich
+}
+
+test_a_new_fabric_ends_the_ranks_that_a_hung_job_left() {
+  start_node n1
+  mlx5_fabric max_qp=5
+  in_background on n1 verbs rc 5 run 'touch held; sleep 600'
+  wait_until test -e held
+  mlx5_fabric max_qp=5
+  succeeds on n1 verbs rc 5
+  stdout_is 'made 5'
+}
+
 test_the_checks_of_the_fabric_can_fail() {
   use_ucx
   mlx5_fabric

@@ -142,6 +142,13 @@ test_ranks_that_keep_arriving_are_waited_for() {
   stdout_lines 5 257
 }
 
+test_the_site_file_can_make_ranks_wait_longer_than_the_default() {
+  site_file 'rendezvous-timeout = 600'
+  put_script ./late 'if [ "$OMPI_COMM_WORLD_RANK" = 1 ]; then sleep 25; fi' 'exec "$@"'
+  succeeds stand_ins n1:1,n2:1 ./late qpguard --max-qps 1 --stack ucx printenv UCX_NUM_EPS
+  stdout_lines 2 257
+}
+
 test_a_rank_that_comes_too_late_changes_nothing() {
   put_script ./late 'if [ "$OMPI_COMM_WORLD_RANK" = 1 ]; then until [ -e gone ]; do sleep 0.05; done; fi' '"$@"' 'touch gone'
   succeeds stand_ins n1:1,n2:1 ./late qpguard --max-qps 1 --stack ucx --rendezvous-timeout 1 settings.mpich UCX_NUM_EPS

@@ -1,6 +1,6 @@
 /* Talks to the driver.
  *   usage: mlx5-control accounts                  prints what each adapter holds, as lines of JSON
- *          mlx5-control reboot                    fails while a device is open
+ *          mlx5-control reboot                    kills all who have a device open, and fails until they have gone
  *          mlx5-control set NODE|all NAME=N...    NODE is a node's number */
 #include "protocol.h"
 #include <err.h>

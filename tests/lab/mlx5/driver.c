@@ -43,12 +43,17 @@ static void dismiss(struct client *client)
     free(client);
 }
 
-static bool is_any_device_open(void)
+/* A launcher that has hung may leave its ranks behind. Returns whether there were any. */
+static bool kill_users_of_devices(void)
 {
-    for (struct client *client = clients; client; client = client->next)
-        if (client->adapter)
-            return true;
-    return false;
+    bool found = false;
+    for (struct client *client = clients; client; client = client->next) {
+        if (client->adapter) {
+            kill(client->pid, SIGKILL);
+            found = true;
+        }
+    }
+    return found;
 }
 
 static int open_device(struct client *client, int node, int unit)
@@ -97,7 +102,7 @@ static int answer(struct client *client, struct request request, uint64_t *value
         *value = settings_of_node[request.node].memlock;
         return 0;
     case REBOOT:
-        if (is_any_device_open())
+        if (kill_users_of_devices())
             return EBUSY;
         restore_default_settings();
         clear_accounts();
