@@ -215,7 +215,7 @@ fn kind_of_ours(message: &[u8]) -> Option<Kind> {
 /// In one line, and short. A long one loses its start, which is mostly times and process ids.
 fn quote(line: &[u8]) -> String {
     let line = fold::without_colours(line);
-    let line = String::from_utf8_lossy(&line);
+    let line = String::from_utf8_lossy(&line).replace('\0', " ");
     let words = line
         .split_whitespace()
         .filter(|word| !word.trim_matches('>').is_empty());
@@ -283,10 +283,11 @@ fn line_before(text: &[u8], start: usize) -> Range<usize> {
     line_around(text, start.saturating_sub(gap))
 }
 
+/// A NUL goes too, since Open MPI 5 prints one after each help text.
 fn without_quote_marks(line: &[u8]) -> &[u8] {
     let marks = line
         .iter()
-        .take_while(|byte| matches!(byte, b'>' | b' ' | b'\t'));
+        .take_while(|byte| matches!(byte, b'>' | b' ' | b'\t' | b'\0'));
     &line[marks.count()..]
 }
 

@@ -218,6 +218,24 @@ fn colour_codes_change_nothing() {
 }
 
 #[test]
+fn the_nul_after_a_help_text_of_open_mpi_5_changes_nothing() {
+    let quotes = |log: String| -> Vec<String> {
+        let evidence = explain(log.as_bytes())
+            .into_iter()
+            .flat_map(|found| found.evidence);
+        evidence.map(|quote| quote.line).collect()
+    };
+    // Without its errno the first line might go on in the second, were that not a record of its own.
+    let cut_short = "[n1:7] ibv_create_qp failed\n";
+    let unrelated = "[n1:8] no room for the output: Cannot allocate memory\n";
+    for (before, after) in [("-----\n", UCX_CQ), (cut_short, unrelated)] {
+        let clean = quotes(format!("{before}{after}"));
+        assert!(!clean.is_empty());
+        assert_eq!(quotes(format!("{before}\0{after}")), clean);
+    }
+}
+
+#[test]
 fn the_fix_never_advises_what_the_job_does_or_cannot_do() {
     let fix = |log: &str| explain(log.as_bytes()).swap_remove(0).fix;
     assert!(fix(OPENIB).starts_with("run the job as `mpirun qpguard ./app`"));
