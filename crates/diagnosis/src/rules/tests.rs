@@ -6,10 +6,11 @@ use crate::cause::{Cause, Confidence};
 use crate::evidence::Evidence;
 use crate::failure::{Attempt, Depth, Failure};
 use qpguard_host::cgroup::{RdmaLimit, RdmaResource};
-use qpguard_host::ledger::{Holding, JobReport, Level, QpKind};
+use qpguard_host::ledger::{Holding, JobReport, Level, ProcessReport, QpKind};
 use qpguard_host::limits::{Limits, Origin, Rlimit};
 use qpguard_host::netlink::AdapterUsage;
 use qpguard_host::verbs::abi::DeviceAttr;
+use qpguard_planner::driver::Driver;
 
 fn refused(errno: i32) -> Failure {
     let mut device = DeviceAttr::default();
@@ -112,6 +113,25 @@ fn the_fullest_cgroup_is_named_but_only_for_its_own_errno() {
             .ends_with("raise hca_object in outer")
     );
     assert_eq!(best(&refused(libc::ENOMEM), &evidence).0, Cause::Unknown);
+}
+
+#[test]
+fn ranks_that_have_just_closed_the_adapter_may_have_held_its_doorbell_pages() {
+    let failure = Failure {
+        adapter: "mlx5_0".into(),
+        ..Failure::new(Attempt::OpenDevice, Some(libc::ENOMEM))
+    };
+    let cause_with = |ranks| {
+        let mut evidence = node_with_qps(0, 0);
+        evidence.usage[0].open_contexts = Some(0);
+        evidence.drivers.insert("mlx5_0".into(), Driver::Mlx5);
+        evidence.doorbell_pages.insert("mlx5_0".into(), 512);
+        let job = evidence.job.as_mut().unwrap();
+        job.processes.resize_with(ranks, ProcessReport::default);
+        best(&failure, &evidence).0
+    };
+    assert_eq!(cause_with(64), Cause::Uar);
+    assert_eq!(cause_with(4), Cause::Unknown);
 }
 
 fn registering(bytes: u64) -> Failure {

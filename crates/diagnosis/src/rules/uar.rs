@@ -30,13 +30,7 @@ pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     // Another error than ENOMEM may only mean that the platform lacks that kind of page.
     let was_refused_a_page = failure.attempt == Attempt::Uar && failure.errno == Some(libc::ENOMEM);
     let could_be_full = match opens {
-        // The open that failed is not among them.
-        Some(opens) => {
-            opens
-                .saturating_add(1)
-                .saturating_mul(MOST_PAGES_FOR_AN_OPEN)
-                >= supply.unwrap_or(FEWEST_PAGES)
-        }
+        Some(opens) => most_pages_wanted(opens, evidence) >= supply.unwrap_or(FEWEST_PAGES),
         // Any other error is more often the program's own fault.
         None => {
             failure.errno == Some(libc::ENOMEM)
@@ -51,9 +45,18 @@ pub fn find(failure: &Failure, evidence: &Evidence) -> Option<Finding> {
     let mut finding = Finding::new(Cause::Uar, Confidence::Likely, headline);
     let mut facts = Vec::new();
     facts.extend(supply.map(|pages| format!("has {}", plural(pages, "page"))));
-    facts.extend(opens.map(|opens| format!("is open {}", plural(opens, "time"))));
+    facts.extend(opens.map(|opens| format!("is now open {}", plural(opens, "time"))));
     if !facts.is_empty() {
         finding.add("in use", format!("the adapter {}", facts.join(", and ")));
     }
     Some(finding)
+}
+
+/// At the failure, which came before the kernel counted `opens`. Libraries open an adapter briefly
+/// to query it, so any of the job's ranks may have closed it in between.
+fn most_pages_wanted(opens: u64, evidence: &Evidence) -> u64 {
+    let with_the_failed_one = opens.saturating_add(1);
+    let ranks = evidence.job.as_ref().map_or(0, |job| job.processes.len());
+    let most_opens = with_the_failed_one.max(ranks as u64);
+    most_opens.saturating_mul(MOST_PAGES_FOR_AN_OPEN)
 }
