@@ -109,10 +109,10 @@ test_a_job_of_several_programs_is_rescued_when_all_are_under_qpguard() {
 
 # needs: root
 test_a_heterogeneous_step_is_rescued() {
-  use_ucx
   mlx5_fabric
   start_slurm 2 3
-  local step=(--mpi=pmix -N1 -n3 alltoall.openmpi : -N1 -n3 alltoall.openmpi 1)
+  # Not PMIx: with it, Slurm 22.05's srun now and then hangs after a heterogeneous step, without qpguard too.
+  local step=(--mpi=pmi2 --kill-on-bad-exit -N1 -n3 alltoall.mpich : -N1 -n3 alltoall.mpich 1)
   mlx5_fabric "${SMALL[@]}"
   dies_of_refusal job srun "${step[@]}"
   is_rescued job qpguard srun "${step[@]}"
