@@ -39,6 +39,7 @@ test_a_job_that_has_aborted_is_dead_even_if_its_launcher_hangs() {
   rejects dies mpich n1:1,n2:1 alltoall.mpich
   mlx5_fabric max_qp=16 dc=0
   dies_of_refusal openmpi5 n1:4,n2:4 "$LAB/openmpi/alltoall"
+  # shellcheck disable=SC2154 # `run` sets it
   equal "$status" 124
   mlx5_fabric max_qp=16 dc=0
   dies_of_refusal mpich n1:4,n2:4 alltoall.mpich
