@@ -59,7 +59,7 @@ impl Reserve {
             }
             Some(state + ONE_BLOCK + size)
         };
-        match self.state.fetch_update(AcqRel, Acquire, with_one_more) {
+        match self.state.try_update(AcqRel, Acquire, with_one_more) {
             Ok(before) => self.start().wrapping_add((before % ONE_BLOCK) as usize),
             Err(_) => null_mut(),
         }
@@ -71,7 +71,7 @@ impl Reserve {
             let was_last = state / ONE_BLOCK <= 1;
             Some(if was_last { 0 } else { state - ONE_BLOCK })
         };
-        let _ = self.state.fetch_update(AcqRel, Acquire, with_one_less);
+        let _ = self.state.try_update(AcqRel, Acquire, with_one_less);
     }
 
     fn start(&self) -> *mut u8 {

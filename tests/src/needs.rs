@@ -5,8 +5,7 @@ use crate::root;
 use std::process::{Command, Stdio};
 
 /// The needs for which `scripts/fetch-tool` takes something from conda-forge.
-const FROM_CONDA_FORGE: [&str; 7] = [
-    "aarch64",
+const FROM_CONDA_FORGE: [&str; 6] = [
     "glibc-2.17",
     "glibc-2.28",
     "rdma-core",
@@ -20,15 +19,19 @@ pub fn obstacle(need: &str) -> Option<&'static str> {
     if need == "root" && !rustix::process::geteuid().is_root() {
         return Some("they need root");
     }
-    if FROM_CONDA_FORGE.contains(&need)
-        && Command::new("micromamba")
-            .arg("--version")
-            .output()
-            .is_err()
-    {
+    if FROM_CONDA_FORGE.contains(&need) && !succeeds("micromamba", &["--version"]) {
         return Some("micromamba is not on the PATH");
     }
+    // Only trying tells whether rustup has a source for it. Once it is there, this does nothing.
+    if need == "aarch64" && !succeeds("rustup", &["target", "add", "aarch64-unknown-linux-gnu"]) {
+        return Some("rustup could not add Rust's standard library for Arm");
+    }
     None
+}
+
+fn succeeds(program: &str, arguments: &[&str]) -> bool {
+    let result = Command::new(program).args(arguments).output();
+    result.is_ok_and(|output| output.status.success())
 }
 
 pub fn prepare(need: &str) {

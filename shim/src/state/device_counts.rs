@@ -83,7 +83,7 @@ impl DeviceCounts {
 }
 
 fn take(counter: &AtomicU64, most: u64) -> u64 {
-    let before = counter.fetch_update(Relaxed, Relaxed, |held| Some(held.saturating_sub(most)));
+    let before = counter.try_update(Relaxed, Relaxed, |held| Some(held.saturating_sub(most)));
     before.unwrap_or_default().min(most)
 }
 

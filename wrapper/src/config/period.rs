@@ -1,7 +1,7 @@
 //! A time as people type it: a day, a moment, or a while ago.
 
 use jiff::civil::{Date, DateTime};
-use jiff::{Span, Timestamp, ToSpan, Zoned};
+use jiff::{Span, Timestamp, ToSpan, ZonedDateTime};
 
 /// From `start` up to `end`, which is not in it. A moment has the same for both.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,13 +15,19 @@ pub struct Period {
 pub struct BadTime;
 
 pub fn parse(typed: &str) -> Result<Period, BadTime> {
-    as_seen_from(&Zoned::now(), &typed.trim().to_lowercase()).ok_or(BadTime)
+    as_seen_from(&ZonedDateTime::now(), &typed.trim().to_lowercase()).ok_or(BadTime)
 }
 
-fn as_seen_from(now: &Zoned, typed: &str) -> Option<Period> {
+fn as_seen_from(now: &ZonedDateTime, typed: &str) -> Option<Period> {
     let moment = |start| Some(Period { start, end: start });
     let day = |date: Date| {
-        let start_of = |date: Date| Some(date.to_zoned(now.time_zone().clone()).ok()?.timestamp());
+        let start_of = |date: Date| {
+            Some(
+                date.to_zoned_datetime(now.time_zone().clone())
+                    .ok()?
+                    .timestamp(),
+            )
+        };
         Some(Period {
             start: start_of(date)?,
             end: start_of(date.checked_add(1.day()).ok()?)?,
@@ -40,7 +46,11 @@ fn as_seen_from(now: &Zoned, typed: &str) -> Option<Period> {
         if !typed.contains([' ', 't']) {
             return day(time.date());
         }
-        return moment(time.to_zoned(now.time_zone().clone()).ok()?.timestamp());
+        return moment(
+            time.to_zoned_datetime(now.time_zone().clone())
+                .ok()?
+                .timestamp(),
+        );
     }
     let ago: Span = typed.parse().ok()?;
     moment(now.checked_sub(ago.abs()).ok()?.timestamp())
@@ -54,7 +64,7 @@ mod tests {
     #[test]
     fn times_are_local_and_a_day_is_whole() {
         let now: Timestamp = "2027-01-10T12:00:00Z".parse().unwrap();
-        let now = now.to_zoned(TimeZone::fixed(offset(2)));
+        let now = now.to_zoned_datetime(TimeZone::fixed(offset(2)));
         let read = |typed| {
             as_seen_from(&now, typed).map(|period| format!("{} {}", period.start, period.end))
         };

@@ -25,7 +25,7 @@ pub fn fold_into(folded: &mut Vec<u8>, text: &[u8]) {
     folded.extend_from_slice(text);
     folded.resize(text.len().next_multiple_of(LANES), b' ');
     for lanes in folded.as_chunks_mut::<LANES>().0 {
-        *lanes = fold_lanes(u8x16::new(*lanes)).to_array();
+        *lanes = fold_lanes(u8x16::from_array(*lanes)).to_array();
     }
     folded.truncate(text.len());
 }

@@ -82,7 +82,7 @@ impl QpUsage {
 pub fn in_use(by_kernel: Option<u64>, jobs: &[&JobReport], adapter: &str) -> Option<u64> {
     let by_ledgers = held_by(jobs.iter().copied(), adapter);
     let Some(by_kernel) = by_kernel else {
-        return Some(by_ledgers).filter(|_| !jobs.is_empty());
+        return (!jobs.is_empty()).then_some(by_ledgers);
     };
     let through_devx = jobs.iter().map(|job| job.devx_qps_on(adapter));
     Some(

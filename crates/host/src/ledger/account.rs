@@ -175,7 +175,7 @@ impl Account {
     /// Notes how many of our QPs on an adapter were made through DEVX, as a change in that number.
     pub fn count_devx_qps(&self, adapter: usize, change: i32) {
         if let Some(count) = self.slot.devx_qps.get(adapter) {
-            let _ = count.fetch_update(Relaxed, Relaxed, |held| {
+            let _ = count.try_update(Relaxed, Relaxed, |held| {
                 Some(held.saturating_add_signed(change))
             });
         }
@@ -230,7 +230,7 @@ impl Account {
                 Some(claims.saturating_sub(count))
             }
         };
-        let _ = self.slot.claims.fetch_update(SeqCst, SeqCst, lower);
+        let _ = self.slot.claims.try_update(SeqCst, SeqCst, lower);
     }
 
     pub fn job_parked(&self) -> u64 {

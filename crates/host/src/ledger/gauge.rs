@@ -49,7 +49,7 @@ macro_rules! gauge {
             #[inline]
             pub fn take(&self, amount: $number) -> $number {
                 let lower = |level: $number| Some(level.saturating_sub(amount));
-                let before = self.current.fetch_update(Relaxed, Relaxed, lower);
+                let before = self.current.try_update(Relaxed, Relaxed, lower);
                 before.unwrap_or_default().min(amount)
             }
 

@@ -112,7 +112,7 @@ fn describe_node(record: &Record) -> String {
 }
 
 fn local_time(time: Timestamp) -> String {
-    time.to_zoned(TimeZone::system())
+    time.to_zoned_datetime(TimeZone::system())
         .strftime("%F %T %Z")
         .to_string()
 }
