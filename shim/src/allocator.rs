@@ -69,9 +69,9 @@ impl Reserve {
     fn give_back(&self) {
         let with_one_less = |state: u64| {
             let was_last = state / ONE_BLOCK <= 1;
-            Some(if was_last { 0 } else { state - ONE_BLOCK })
+            if was_last { 0 } else { state - ONE_BLOCK }
         };
-        let _ = self.state.try_update(AcqRel, Acquire, with_one_less);
+        self.state.update(AcqRel, Acquire, with_one_less);
     }
 
     fn start(&self) -> *mut u8 {

@@ -53,7 +53,7 @@ impl<'hook> OpenDevice<'hook> {
     }
 
     pub fn name(self) -> String {
-        self.device().map(abi::Device::name).unwrap_or_default()
+        self.device().map_or_default(abi::Device::name)
     }
 
     pub fn attributes(self) -> Option<abi::DeviceAttr> {

@@ -40,7 +40,7 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
 pub type Outcome = Result<String, String>;
 
 fn outcome(status: Option<i32>, stdout: &Path, stderr: &Path) -> Outcome {
-    let read = |file: &Path| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
+    let read = |file: &Path| String::from_utf8_lossy_owned(std::fs::read(file).unwrap());
     match status {
         Some(0) => Ok(read(stdout)),
         Some(status) => Err(format!(

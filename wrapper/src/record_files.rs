@@ -98,10 +98,7 @@ pub fn read(paths: &[PathBuf], take: impl FnMut(&Record) + Send) -> Losses {
         }
         work();
     });
-    results
-        .into_inner()
-        .map(|(_, losses)| losses)
-        .unwrap_or_default()
+    results.into_inner().map_or_default(|(_, losses)| losses)
 }
 
 fn carry_out(task: Task, batch: &mut Batch, hand_over: &impl Fn(&mut Batch)) {

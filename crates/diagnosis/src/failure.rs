@@ -104,7 +104,7 @@ impl Failure {
             Some(rank) => format!("rank {rank}"),
             None => format!("pid {}", std::process::id()),
         };
-        let error = self.errno.map(sys::error_text).unwrap_or_default();
+        let error = self.errno.map_or_default(sys::error_text);
         format!("{who}, {}: {error}", self.verb)
     }
 

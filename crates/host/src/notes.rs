@@ -26,6 +26,7 @@ pub struct Notes<'a> {
 }
 
 /// Who wrote a topic's note.
+#[derive(Debug)]
 pub enum Author {
     Us,
     AnotherRank { content: String },
@@ -134,18 +135,16 @@ fn age(path: &Path) -> Option<Duration> {
 mod tests {
     use super::*;
     use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+    use std::assert_matches;
 
     #[test]
     fn the_first_note_wins_and_only_old_notes_of_ended_jobs_are_swept() {
         let parent = tempfile::tempdir().unwrap();
         let folder = &Folder::open_in(parent.path()).unwrap();
         let notes = |job| Notes { folder, job };
-        assert!(matches!(
-            notes("live").write("topic", "first one"),
-            Ok(Author::Us)
-        ));
+        assert_matches!(notes("live").write("topic", "first one"), Ok(Author::Us));
         let second = notes("live").write("topic", "second");
-        assert!(matches!(second, Ok(Author::AnotherRank { content }) if content == "first one"));
+        assert_matches!(second, Ok(Author::AnotherRank { content }) if content == "first one");
 
         for job in ["ended", "just-ended"] {
             std::os::unix::fs::symlink("1 99999999999 text", notes(job).path("topic")).unwrap();

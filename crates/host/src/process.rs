@@ -42,8 +42,7 @@ impl Process {
 /// A process's program and arguments.
 pub fn command_line(pid: u32) -> Vec<OsString> {
     let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let line = line.strip_suffix(b"\0").unwrap_or(&line);
-    let words = line.split(|byte| *byte == 0);
+    let words = line.trim_suffix(b"\0").split(|byte| *byte == 0);
     words.map(|word| OsStr::from_bytes(word).into()).collect()
 }
 

@@ -47,7 +47,7 @@ pub fn of_usual_rank(doorbells: Doorbells) -> (u64, u64) {
         ..Opens::default()
     };
     let leanest = ladder(opens, &facts).pop();
-    let variables = leanest.map(|saving| saving.variables).unwrap_or_default();
+    let variables = leanest.map_or_default(|saving| saving.variables);
     (
         of_rank(opens, &facts),
         of_rank(opens, &facts.trying(&variables)),

@@ -337,9 +337,7 @@ impl Member {
             None => world.remember(Memory::Free),
         }
         let state = world.tell_node(call, News::Done(self.ticket)).call(call);
-        let spent = state
-            .map(|state| state.spent_answers(self.ticket))
-            .unwrap_or_default();
+        let spent = state.map_or_default(|state| state.spent_answers(self.ticket));
         if spent.is_empty() {
             return self.after_call();
         }

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 /// The number is that of the format.
 const PREFIX: &str = ".qpguard-rendezvous-1-";
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const ABANDONED_AFTER: Duration = Duration::from_hours(24);
 
 #[derive(Clone)]
 pub struct SharedFolder {

@@ -36,7 +36,7 @@ fn report_failed_open(device: Option<&Device>, errno: c_int) {
     call::report(|| {
         Some(Failure {
             verb: "ibv_open_device",
-            adapter: device.map(Device::name).unwrap_or_default(),
+            adapter: device.map_or_default(Device::name),
             ..Failure::new(Attempt::OpenDevice, Some(errno))
         })
     });

@@ -8,9 +8,7 @@ use qpguard_planner::text;
 
 pub fn deliver() {
     // The task may have set this after its hook ran. Any word but `act` holds qpguard back.
-    let mode = InPlace::find(MODE)
-        .map(|mode| mode.read())
-        .unwrap_or_default();
+    let mode = InPlace::find(MODE).map_or_default(|mode| mode.read());
     let is = |word: &[u8]| mode.trim_ascii().eq_ignore_ascii_case(word);
     if is(b"off") {
         return;
@@ -27,7 +25,7 @@ fn say_once(name: &str) -> bool {
     let Some(variable) = InPlace::find(name) else {
         return false;
     };
-    let message = String::from_utf8_lossy(&variable.read()).into_owned();
+    let message = String::from_utf8_lossy_owned(variable.read());
     variable.shorten_to(b"");
     let lines: Vec<String> = message.split('\t').map(text::printable).collect();
     stderr::write(&lines.join("\n"));

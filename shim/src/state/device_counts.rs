@@ -83,8 +83,8 @@ impl DeviceCounts {
 }
 
 fn take(counter: &AtomicU64, most: u64) -> u64 {
-    let before = counter.try_update(Relaxed, Relaxed, |held| Some(held.saturating_sub(most)));
-    before.unwrap_or_default().min(most)
+    let before = counter.update(Relaxed, Relaxed, |held| held.saturating_sub(most));
+    before.min(most)
 }
 
 /// It takes no lock, since a provider may call us under its own.

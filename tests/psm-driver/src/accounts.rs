@@ -65,9 +65,8 @@ impl Accounts {
     pub fn open() -> Self {
         let lock = File::open("/sys/class").unwrap();
         lock.lock().unwrap();
-        let mut book: Book = fs::read(BOOK)
-            .map(|json| serde_json::from_slice(&json).unwrap())
-            .unwrap_or_default();
+        let mut book: Book =
+            fs::read(BOOK).map_or_default(|json| serde_json::from_slice(&json).unwrap());
         book.contexts
             .retain(|context| context.members.iter().any(lives));
         let mut units: Vec<_> = fs::read_dir("/sys/class/infiniband")

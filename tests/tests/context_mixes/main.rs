@@ -152,9 +152,7 @@ fn the_plans_count_is_what_the_library_asks_for() {
                     &mut runner,
                     proptest::option::weighted(0.25, "[0-9]|1[0-9]|010|abc|off|no|yes|-1|3x|"),
                 );
-                settings += &value
-                    .map(|value| format!("{prefix}_{name}={value} "))
-                    .unwrap_or_default();
+                settings += &value.map_or_default(|value| format!("{prefix}_{name}={value} "));
             }
             let option = sample(&mut runner, "|||--spawn|--ranks-per-context [1-4]");
             let ranks = sample(&mut runner, 1..=24);

@@ -141,7 +141,7 @@ impl<'a> Elf<'a> {
         let mut bytes = vec![0; extent.size.min(LONGEST) as usize];
         self.failures
             .check(self.file.read_exact_at(&mut bytes, extent.offset))?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        Some(String::from_utf8_lossy_owned(bytes))
     }
 }
 

@@ -75,8 +75,8 @@ fn version(library: &str) -> Option<Version> {
 /// Each of `names` that stands for a component is `mca_`, the component, and `suffix`.
 fn note_components<'a>(survey: &mut Survey, names: impl Iterator<Item = &'a str>, suffix: &str) {
     for name in names {
-        if let Some(rest) = name.strip_prefix("mca_")
-            && let Some(component) = rest.strip_suffix(suffix).and_then(Component::named)
+        if let Some(middle) = name.strip_circumfix("mca_", suffix)
+            && let Some(component) = Component::named(middle)
         {
             survey.add_feature(Feature::Component(component));
         }

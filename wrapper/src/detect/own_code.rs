@@ -89,7 +89,7 @@ fn plain_name(symbol: &str) -> String {
     let lowered = symbol.to_ascii_lowercase();
     let mut name = lowered.trim_end_matches('_');
     for suffix in ["_large", "_c", "_f08ts", "_f08"] {
-        name = name.strip_suffix(suffix).unwrap_or(name);
+        name = name.trim_suffix(suffix);
     }
     name.to_owned()
 }

@@ -77,9 +77,9 @@ impl Words {
     pub fn values_after(&self, options: &[&str]) -> Vec<&str> {
         let pairs = self
             .0
-            .windows(2)
-            .filter(|pair| is_one_of(&pair[0], options));
-        pairs.filter_map(|pair| pair[1].to_str()).collect()
+            .array_windows()
+            .filter(|[option, _]| is_one_of(option, options));
+        pairs.filter_map(|[_, value]| value.to_str()).collect()
     }
 
     /// Replaces each word that follows all of `sequence`.

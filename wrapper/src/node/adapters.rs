@@ -10,7 +10,6 @@ use qpguard_planner::adapter::{Adapter, Capabilities, Doorbells};
 use qpguard_planner::driver::Driver;
 use qpguard_planner::uars;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::process::Command;
 
@@ -98,7 +97,7 @@ fn cached_query(listed: &[SysfsAdapter]) -> Answers {
     let mut has_asked = false;
     let Ok(mut answers) = cache::get(TOPIC, &key, || {
         has_asked = true;
-        Ok::<_, Infallible>(Answer {
+        Ok::<_, !>(Answer {
             value: query_in_child(&names),
             sources: Vec::new(),
         })

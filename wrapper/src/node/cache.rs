@@ -5,7 +5,6 @@
 //! stored, since it may be one job's alone. Any fault here costs time only.
 
 use super::child::PATIENCE;
-use once_cell::sync::Lazy;
 use qpguard_host::folder::Folder;
 use qpguard_host::sys::file;
 use qpguard_host::sys::lock::{self, Span};
@@ -16,6 +15,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 const SUFFIX: &str = ".cache";
@@ -23,11 +23,11 @@ const PUBLISHED: &str = "/run/qpguard";
 const MOST_ENTRIES: usize = 256;
 
 /// Part of each key, so that two builds on one node never read each other's entries.
-static BUILD: Lazy<u64> = Lazy::new(|| stamp(Path::new("/proc/self/exe")));
+static BUILD: LazyLock<u64> = LazyLock::new(|| stamp(Path::new("/proc/self/exe")));
 
 /// The user's folder on this node.
 pub fn folder() -> Option<&'static Folder> {
-    static FOLDER: Lazy<Option<Folder>> = Lazy::new(Folder::open);
+    static FOLDER: LazyLock<Option<Folder>> = LazyLock::new(Folder::open);
     FOLDER.as_ref()
 }
 

@@ -45,7 +45,7 @@ pub fn output(command: &mut Command) -> Result<String, ChildError> {
     if child.wait().is_ok_and(|status| status.code().is_none()) {
         return Err(ChildError::Killed);
     }
-    Ok(String::from_utf8_lossy(&output).into_owned())
+    Ok(String::from_utf8_lossy_owned(output))
 }
 
 /// Reads a pipe to its end.

@@ -212,8 +212,7 @@ impl Start {
         let placement = self
             .launch
             .as_ref()
-            .map(|launch| launch.placement)
-            .unwrap_or_default();
+            .map_or_default(|launch| launch.placement);
         let number = placement.local_rank.or(placement.rank.map(u64::from));
         number.unwrap_or(0) == 0 && !self.outer.details.has_reported
     }

@@ -4,8 +4,8 @@
 use super::phrases::PHRASES;
 use crate::failure::{Attempt, FirmwareError};
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
-use once_cell::sync::Lazy;
 use qpguard_planner::driver::Driver;
+use std::sync::LazyLock;
 
 /// What makes the queue pairs, where that changes the advice.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -201,7 +201,7 @@ pub struct Vocabulary {
     pub terms: Vec<Term>,
 }
 
-pub static VOCABULARY: Lazy<Vocabulary> = Lazy::new(|| {
+pub static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
     let (terms, spellings): (Vec<Term>, Vec<String>) = all_spellings().into_iter().unzip();
     let mut builder = AhoCorasick::builder();
     builder.kind(Some(AhoCorasickKind::DFA));

@@ -175,9 +175,7 @@ impl Account {
     /// Notes how many of our QPs on an adapter were made through DEVX, as a change in that number.
     pub fn count_devx_qps(&self, adapter: usize, change: i32) {
         if let Some(count) = self.slot.devx_qps.get(adapter) {
-            let _ = count.try_update(Relaxed, Relaxed, |held| {
-                Some(held.saturating_add_signed(change))
-            });
+            count.update(Relaxed, Relaxed, |held| held.saturating_add_signed(change));
         }
     }
 

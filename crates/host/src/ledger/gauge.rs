@@ -48,9 +48,9 @@ macro_rules! gauge {
             /// Subtracts, down to 0. Returns how much there was to take.
             #[inline]
             pub fn take(&self, amount: $number) -> $number {
-                let lower = |level: $number| Some(level.saturating_sub(amount));
-                let before = self.current.try_update(Relaxed, Relaxed, lower);
-                before.unwrap_or_default().min(amount)
+                let lower = |level: $number| level.saturating_sub(amount);
+                let before = self.current.update(Relaxed, Relaxed, lower);
+                before.min(amount)
             }
 
             pub fn take_all(&self) -> $number {
