@@ -36,6 +36,29 @@ plug_in_driver() {
     mount --bind /dev/null "$file"
   done
   hide_memlock
+  order_as_on_turin
+}
+
+# UCX asks the CPU itself, so its files have to make it act as on the sandbox's: with relaxed ordering from 1.18, and
+# not before. qpguard passes over that setting in a section for a model of CPU, and so still goes by the CPU.
+order_as_on_turin() {
+  local file section=('[lab]' 'CPU model=*')
+  put /etc/ucx/ucx.conf "${section[@]}" UCX_IB_PCI_RELAXED_ORDERING=no
+  for file in "$TOOLS"/*/etc/ucx/ucx.conf; do
+    [[ -e $file ]] || continue
+    put "/run/lab/ucx$file" "$(<"$file")" "${section[@]}" UCX_IB_PCI_RELAXED_ORDERING=try
+    mount --bind "/run/lab/ucx$file" "$file"
+  done
+}
+
+# use_real_cpu: after `mlx5_fabric`, lets both UCX and qpguard see this machine's.
+use_real_cpu() {
+  local file
+  umount /sys/devices/system/cpu/modalias
+  rm /etc/ucx/ucx.conf
+  for file in "$TOOLS"/*/etc/ucx/ucx.conf; do
+    [[ ! -e $file ]] || umount "$file"
+  done
 }
 
 # Programs then see the fabric's limit on locked memory, by default none, in place of this machine's.

@@ -69,6 +69,15 @@ test_the_lowest_limits_take_copied_messages_and_then_dc() {
   rescued_by_copying 5 dc mpich5 "$LAB/mpich/alltoall"
 }
 
+# As UCX 1.13 does by default on AMD's Rome and Milan.
+test_an_old_ucx_that_pins_each_buffer_twice_is_rescued() {
+  use_ucx
+  put ucx.conf UCX_IB_PCI_RELAXED_ORDERING=yes
+  rescued_at_64_mib openmpi alltoall.openmpi
+  rescued_by_copying 10 rc openmpi alltoall.openmpi
+  rescued_by_copying 7 dc openmpi alltoall.openmpi
+}
+
 # needs: slow alone
 test_the_shortest_queues_carry_a_job_with_more_peers_than_they_have_places() {
   use_ucx

@@ -30,6 +30,13 @@ test_a_job_pins_an_eighth() {
   pins_an_eighth 4 262144 openmpi alltoall.openmpi
 }
 
+test_the_budget_holds_on_this_machines_own_cpu() {
+  use_ucx
+  mlx5_fabric
+  use_real_cpu
+  pins_an_eighth 1 262144 openmpi alltoall.openmpi
+}
+
 # needs: mpich alone
 test_a_job_on_the_current_ucx_pins_an_eighth() {
   pins_an_eighth 1 262144 mpich5 "$LAB/mpich/alltoall"

@@ -107,6 +107,26 @@ test_debians_ucx() {
   plan_is_true mpich "$LAB/alltoall.mpich" 2 2 'adapters=4' UCX_NET_DEVICES=mlx5_1:1 UCX_TLS=rc_v,sm,self
 }
 
+# needs: mpich
+test_relaxed_ordering_doubles_the_memory_in_either_release() {
+  local value
+  use_ucx
+  for value in yes no; do
+    plan_is_true openmpi "$LAB/alltoall.openmpi" 2 2 'adapters=2' UCX_IB_PCI_RELAXED_ORDERING=$value
+    plan_is_true mpich "$LAB/alltoall.mpich" 2 2 'dc=1' UCX_IB_PCI_RELAXED_ORDERING=$value UCX_NUM_EPS=257
+    plan_is_true mpich5 "$LAB/mpich/alltoall" 2 2 'adapters=2' UCX_IB_PCI_RELAXED_ORDERING=$value
+  done
+}
+
+# needs: mpich
+test_the_plan_is_true_on_this_machines_own_cpu() {
+  use_ucx
+  mlx5_fabric
+  use_real_cpu
+  plan_is_true openmpi "$LAB/alltoall.openmpi" 2 2 'dc=1'
+  plan_is_true mpich5 "$LAB/mpich/alltoall" 2 2 'dc=1'
+}
+
 test_one_sided_calls_take_a_second_worker() {
   use_ucx
   plan_is_true openmpi "$LAB/one-sided.openmpi" 2 3 'dc=1' OMPI_MCA_osc=ucx

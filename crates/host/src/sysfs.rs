@@ -1,6 +1,7 @@
 //! The node's adapters, as sysfs shows them.
 
 use crate::sys::{self, file};
+use qpguard_planner::cpu::Cpu;
 use qpguard_planner::driver::Driver;
 use qpguard_planner::env::Env;
 use qpguard_planner::text;
@@ -32,6 +33,10 @@ impl Sysfs {
 
     pub fn path(&self, inside: &str) -> PathBuf {
         self.0.join(inside)
+    }
+
+    pub fn cpu(&self) -> Option<Cpu> {
+        Cpu::from_modalias(&file::read(self.path("devices/system/cpu/modalias"))?)
     }
 
     /// Sorted by name. None if the list cannot be read, which is not the same as having no adapter.

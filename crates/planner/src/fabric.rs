@@ -2,6 +2,7 @@
 
 use crate::adapter::{Adapter, Doorbells, in_use, most_ports, real_limits};
 use crate::amounts::{Amounts, UNLIMITED};
+use crate::cpu::Cpu;
 use crate::driver::Driver;
 use crate::memory_budget::MemoryBudget;
 use serde::{Deserialize, Serialize};
@@ -90,6 +91,8 @@ pub struct Fabric {
     /// Whether the adapter has these transports, if we know.
     pub has_xrc: Option<bool>,
     pub has_dc: Option<bool>,
+    /// None if it is unknown, or differs between the nodes.
+    pub cpu: Option<Cpu>,
 }
 
 impl Fabric {
@@ -123,6 +126,7 @@ impl Fabric {
             driver: smallest.driver(),
             has_xrc: capabilities.has_xrc,
             has_dc: used.iter().map(|one| one.has_dc()).reduce(common).flatten(),
+            cpu: None,
         }
     }
 
@@ -150,6 +154,7 @@ impl Fabric {
         self.adapters = self.adapters.max(other.adapters);
         self.paths = self.paths.max(other.paths);
         self.is_ndr |= other.is_ndr;
+        self.cpu = common(self.cpu, other.cpu);
         // A node that surely lacks DC must still refuse `--transport dc`.
         if self.has_dc != Some(false) {
             self.has_dc = common(self.has_dc, other.has_dc);
@@ -172,7 +177,7 @@ impl Fabric {
 }
 
 /// None unless both say the same.
-fn common(one: Option<bool>, other: Option<bool>) -> Option<bool> {
+fn common<T: PartialEq>(one: Option<T>, other: Option<T>) -> Option<T> {
     if one == other { one } else { None }
 }
 
@@ -279,6 +284,19 @@ mod tests {
             ]),
             262_144
         );
+    }
+
+    #[test]
+    fn a_job_on_two_kinds_of_cpu_counts_on_neither() {
+        let on = |cpu| Fabric {
+            cpu: Some(cpu),
+            ..Fabric::of(&Stated::default(), &[])
+        };
+        let mut fabric = on(Cpu::OtherX86);
+        fabric.allow_for(&on(Cpu::OtherX86));
+        assert_eq!(fabric.cpu, Some(Cpu::OtherX86));
+        fabric.allow_for(&on(Cpu::AmdZen1To4));
+        assert_eq!(fabric.cpu, None);
     }
 
     #[test]

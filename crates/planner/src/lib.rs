@@ -17,6 +17,7 @@ pub mod affinity;
 pub mod agreement;
 pub mod amounts;
 pub mod cost;
+pub mod cpu;
 pub mod driver;
 pub mod env;
 pub mod fabric;

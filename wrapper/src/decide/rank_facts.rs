@@ -9,6 +9,7 @@ use qpguard_host::notes::{Author, Notes};
 use qpguard_host::process;
 use qpguard_host::sysfs::{Sysfs, SysfsAdapter};
 use qpguard_planner::adapter::Adapter;
+use qpguard_planner::cpu::Cpu;
 use qpguard_planner::env::Env;
 use qpguard_planner::fabric::{Fabric, Stated};
 use qpguard_planner::launcher::Launch;
@@ -91,6 +92,7 @@ pub struct ThisNode {
     pub listed: Vec<SysfsAdapter>,
     pub adapters: Vec<Adapter>,
     pub memory: Option<NodeMemory>,
+    pub cpu: Option<Cpu>,
     /// False if sysfs cannot be read, as in some containers.
     pub surely_has_no_adapter: bool,
 }
@@ -104,6 +106,7 @@ impl ThisNode {
         Self {
             adapters: adapters::describe(&listed, &sysfs),
             memory: NodeMemory::read(),
+            cpu: sysfs.cpu(),
             sysfs,
             listed,
             surely_has_no_adapter,
@@ -116,6 +119,7 @@ impl ThisNode {
         let usable = memory::usable(self.memory, &self.sysfs);
         fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, local_ranks));
         fabric.lock_at_most(adapters::memlock_on(&self.adapters));
+        fabric.cpu = self.cpu;
         fabric
     }
 }

@@ -36,14 +36,15 @@ pub fn examine(survey: &mut Survey, library: Option<&Path>) {
     }
 }
 
-/// The file that UCX installs sets the number of rails for one model of CPU. That is a default of
-/// UCX's own, and nobody's choice.
+/// The file that UCX installs sets rails and relaxed ordering for some models of CPU. Those are
+/// defaults of UCX's own, and nobody's choice.
 fn users_settings(content: &str) -> Vec<Variable> {
+    const BY_CPU: [&str; 2] = [ucx::RENDEZVOUS_RAILS, ucx::RELAXED_ORDERING];
     let mut settings = Vec::new();
     for section in content.split("\n[") {
         let mut variables = config::variables(section);
         if section.contains("\nCPU model=") {
-            variables.retain(|variable| variable.name != ucx::RENDEZVOUS_RAILS);
+            variables.retain(|variable| !BY_CPU.contains(&variable.name.as_str()));
         }
         settings.extend(variables);
     }
@@ -79,8 +80,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_rails_for_one_model_of_cpu_are_not_the_users() {
-        let for_one_cpu = "[A]\nCPU model=A\nUCX_MAX_RNDV_RAILS=4\nUCX_TLS=rc\n";
+    fn the_defaults_for_one_model_of_cpu_are_not_the_users() {
+        let for_one_cpu =
+            "[A]\nCPU model=A\nUCX_MAX_RNDV_RAILS=4\nUCX_IB_PCI_RELAXED_ORDERING=try\nUCX_TLS=rc\n";
         assert_eq!(
             users_settings(for_one_cpu),
             [Variable::new("UCX_TLS", "rc")]

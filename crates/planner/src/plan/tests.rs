@@ -3,6 +3,7 @@
 use super::choice::plan;
 use super::outcome::{Plan, Restraint};
 use super::request::Request;
+use crate::cpu::Cpu;
 use crate::fabric::{Fabric, Stated};
 use crate::job::{Job, Unreached};
 use crate::layout::Layout;
@@ -199,6 +200,7 @@ fn a_memlock_limit_changes_a_job_only_if_no_node_could_help_itself() {
     let under = |ranks, mebibytes: u64| {
         let mut test = cluster(ranks, 262_144);
         test.fabric.has_dc = Some(true);
+        test.fabric.cpu = Some(Cpu::OtherX86);
         test.fabric.limits.locked = mebibytes << 20;
         settings(&plan_for(&test, &over("ucx@1.13")))
     };

@@ -95,6 +95,7 @@ fn from_models(
     if is_for_here && !listed.is_empty() {
         let described = adapters::describe(&listed, &sysfs);
         fabric = Fabric::of(&setup.stated, &described);
+        fabric.cpu = sysfs.cpu();
         let usable = usable_memory(local, env, &sysfs);
         fabric.default_memory = usable.map(|bytes| MemoryBudget::half_of(bytes, local));
         if setup.stated.memlock.is_none() {

@@ -2,6 +2,7 @@
 
 mod carrier;
 mod mlx5;
+mod ordering;
 mod plain_verbs;
 mod pools;
 mod rank;
@@ -11,7 +12,7 @@ mod settings;
 mod tests;
 mod tls;
 
-pub use settings::{DEVICES, RENDEZVOUS_RAILS, TLS, release};
+pub use settings::{DEVICES, RELAXED_ORDERING, RENDEZVOUS_RAILS, TLS, release};
 
 use super::declaration::Stack;
 use super::facts::JobFacts;

@@ -2,9 +2,9 @@
 //!
 //! UCX takes its buffers from *pools*, and grows a pool by one registered chunk at a time.
 
+use super::ordering::times_pinned;
 use super::settings::{self, OF_DC, OF_RC, OF_UD};
 use crate::cost::{KIB, MIB};
-use crate::driver::Driver;
 use crate::stack::facts::JobFacts;
 
 /// With their headers. One over UD holds one packet.
@@ -75,17 +75,6 @@ fn pool(buffers: u64, buffers_in_chunk: u64, buffer_bytes: u64) -> u64 {
     buffers.div_ceil(chunk_bytes / buffer_bytes) * chunk_bytes
 }
 
-/// From 1.18 UCX registers a buffer twice on mlx5 where it uses PCIe's relaxed ordering. That depends
-/// on the CPU, which may differ between nodes, so the costlier case is planned.
-pub fn times_pinned(facts: &JobFacts) -> u64 {
-    let may_be_mlx5 = matches!(facts.fabric.driver, Some(Driver::Mlx5) | None);
-    if may_be_mlx5 && !settings::is_before(facts, 18) {
-        2
-    } else {
-        1
-    }
-}
-
 impl Pools {
     pub fn of(facts: &JobFacts) -> Self {
         let times = times_pinned(facts);
@@ -102,7 +91,9 @@ impl Pools {
             rc_sends = completions;
             ud_sends = ud.sends;
             // A queue is sized for the longest requests, and holds more of these short ones.
-            sends_of_initiator = 4 * dc.sends;
+            // How many is fitted to the lab's counts.
+            let in_a_place = if settings::is_from(facts, 18) { 3 } else { 6 };
+            sends_of_initiator = in_a_place * dc.sends;
         }
         let for_ud = pool(ud.receives, ud.receive_chunk, UD_BUFFER_BYTES)
             + pool(ud_sends, ud.send_chunk, UD_BUFFER_BYTES);
@@ -117,7 +108,7 @@ impl Pools {
             queues_of_ud: for_any_queues + ud.receives * 384,
             rc_sends: times * pool(rc_sends, rc.send_chunk, BUFFER_BYTES),
             dc_sends: times * pool(1, dc.send_chunk, BUFFER_BYTES),
-            for_initiator: sends_of_initiator * BUFFER_BYTES + dc.sends * 256,
+            for_initiator: times * sends_of_initiator * BUFFER_BYTES + dc.sends * 256,
             rc_queue: rc.sends * 512 / times,
         }
     }

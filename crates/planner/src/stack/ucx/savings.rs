@@ -3,7 +3,7 @@
 //! The bounds on its pools, `RX_MAX_BUFS` and `TX_MAX_BUFS`, are not among them: the first aborts
 //! UD, and the second hangs RC.
 
-use super::pools;
+use super::ordering;
 use super::settings::{self, RENDEZVOUS_RAILS, ZERO_COPY_FROM};
 use crate::env::Variable;
 use crate::stack::facts::JobFacts;
@@ -97,7 +97,7 @@ pub fn ladder(facts: &JobFacts, interfaces: Interfaces) -> Vec<Saving> {
 
 /// How often one of the program's buffers may be pinned. Each adapter registers it for itself.
 pub fn times_pinned(facts: &JobFacts) -> u64 {
-    settings::adapters(facts) * pools::times_pinned(facts)
+    settings::adapters(facts) * ordering::times_pinned(facts)
 }
 
 /// UCX keeps the program's buffers registered after a message, by default without a bound.

@@ -8,6 +8,7 @@ use crate::version::Version;
 pub const TLS: &str = "UCX_TLS";
 pub const DEVICES: &str = "UCX_NET_DEVICES";
 pub const NUM_EPS: &str = "UCX_NUM_EPS";
+pub const RELAXED_ORDERING: &str = "UCX_IB_PCI_RELAXED_ORDERING";
 pub const RENDEZVOUS_RAILS: &str = "UCX_MAX_RNDV_RAILS";
 pub const ZERO_COPY_FROM: &str = "UCX_ZCOPY_THRESH";
 
