@@ -13,6 +13,12 @@ job() {
   return $result
 }
 
+# For jobs of more than 32 busy ranks. On two cores, UCX's 30 s can pass before a peer has answered a request to connect.
+allow_for_crowded_cores() {
+  echo UCX_UD_TIMEOUT=3m >>"$HOME/ucx.conf"
+  JOB_TIMEOUT=400
+}
+
 # launch COMMAND...: like `job`, behind the words in $BEFORE_LAUNCHER.
 launch() {
   local before

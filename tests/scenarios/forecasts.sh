@@ -23,7 +23,8 @@ predicts_64_ranks() {
   memlock=$(json .measured.memlock_bytes)
 
   mlx5_fabric
-  JOB_TIMEOUT=400 finishes_over_rdma openmpi "$(even_hosts 16 4)" env UCX_TLS=rc,sm,self "${@:2}"
+  allow_for_crowded_cores
+  finishes_over_rdma openmpi "$(even_hosts 16 4)" env UCX_TLS=rc,sm,self "${@:2}"
   is_carried_by rc
   real=$(firmware_peak qps)
   pinned=$(firmware_peak pinned_bytes)

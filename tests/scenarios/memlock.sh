@@ -80,6 +80,7 @@ test_an_old_ucx_that_pins_each_buffer_twice_is_rescued() {
 
 # needs: slow alone
 test_the_shortest_queues_carry_a_job_with_more_peers_than_they_have_places() {
+  allow_for_crowded_cores
   use_ucx
   mlx5_fabric memlock=$((8 * MIB))
   JOB_TIMEOUT=300 finishes_cleanly openmpi "$(even_hosts 10 4)" qpguard alltoall.openmpi 20000

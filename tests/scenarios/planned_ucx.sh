@@ -65,6 +65,7 @@ seeded_combination() {
 # seeded_combinations FIRST LAST
 seeded_combinations() {
   local seed
+  allow_for_crowded_cores
   for ((seed = $1; seed <= $2; seed++)); do seeded_combination $seed; done
 }
 

@@ -119,6 +119,7 @@ dies_until_wrapped() {
 
 # needs: slow alone
 test_a_job_that_only_its_idle_dc_queue_pairs_push_over_the_limit() {
+  allow_for_crowded_cores
   use_ucx
   dies_until_wrapped max_qp=1150 openmpi n1:16,n2:16,n3:16,n4:16 alltoall.openmpi
   is_carried_by dc
