@@ -83,7 +83,7 @@ test_the_shortest_queues_carry_a_job_with_more_peers_than_they_have_places() {
   allow_for_crowded_cores
   use_ucx
   mlx5_fabric memlock=$((8 * MIB))
-  JOB_TIMEOUT=300 finishes_cleanly openmpi "$(even_hosts 10 4)" qpguard alltoall.openmpi 20000
+  finishes_cleanly openmpi "$(even_hosts 10 4)" qpguard alltoall.openmpi 20000
   stderr_has UCX_RC_TX_CQ_LEN=128
   is_carried_by rc
 }
