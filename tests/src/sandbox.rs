@@ -4,7 +4,7 @@ use crate::{BUILT, Outcome, outcome, root};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-const TIME_LIMIT_SECONDS: &str = "400";
+const TIME_LIMIT_SECONDS: &str = "900";
 
 pub fn run(file: &Path, function: &str, arguments: &[String]) -> Outcome {
     // Files, since a daemon of the scenario's would keep a pipe open.

@@ -6,7 +6,7 @@ WITH_LIMIT=(setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock prlimit)
 
 # cannot_finish COMMAND...: waits until the library complains, since it then prints errors for ever.
 cannot_finish() {
-  JOB_TIMEOUT=300 in_background "$@" >unwrapped.out 2>&1
+  in_background "$@" >unwrapped.out 2>&1
   wait_until grep -q -E 'Cannot allocate memory|qpguard: \[memlock\]' unwrapped.out
   run timeout 10 tail --pid $! --follow /dev/null
   if grep -q 'alltoall ok' unwrapped.out; then fail 'the unwrapped job finished'; fi

@@ -34,7 +34,7 @@ test_open_mpi_over_libfabric_is_rescued_with_an_explicit_transport() {
   use_rxm
   limit_nodes 27
   # The rank that is refused either aborts or retries for ever in silence, so the shim is the witness.
-  JOB_TIMEOUT=300 in_background openmpi "$(even_hosts 4 2)" -x LD_PRELOAD="$SHIM" -x QPGUARD_MODE=observe \
+  in_background openmpi "$(even_hosts 4 2)" -x LD_PRELOAD="$SHIM" -x QPGUARD_MODE=observe \
     alltoall.openmpi >unwrapped.out 2>unwrapped.err
   wait_until grep -q -F '[cgroup-limit]' unwrapped.err
   run timeout 30 tail --pid $! --follow /dev/null
